@@ -1,0 +1,1 @@
+"""Binned, EDF, spacing and classifier tests."""

@@ -1,0 +1,1 @@
+"""Calibration, p-values, results and studies."""

@@ -1,0 +1,1 @@
+"""The null hypothesis: samples, references, nuisances, auxiliary fits and toys."""

@@ -1,0 +1,82 @@
+"""What the engine asks of a null hypothesis, whatever its source."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hepgof.model.reference import Reference
+from hepgof.types import Array
+
+if TYPE_CHECKING:
+    from hepgof.model.auxiliary import Auxiliary
+
+
+@dataclass(frozen=True, eq=False)
+class Constraint:
+    """What the auxiliary data of B toys say about K nuisances: a Gaussian each.
+
+    Free nuisances have zero rows in `precision`, whose first axis is 1 where all toys share it.
+    """
+
+    center: Array  # (B, K)
+    precision: Array  # (B or 1, K, K)
+
+    def pull(self, nu: Array) -> Array:
+        """The gradient of the negative log-likelihood at `nu`, (B, K)."""
+        return np.matmul(self.precision, (nu - self.center)[..., None])[..., 0]
+
+    def chi2(self, nu: Array) -> Array:
+        """Twice the negative log-likelihood at `nu`, from its minimum, (B,)."""
+        return ((nu - self.center) * self.pull(nu)).sum(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Several toys, or the observed data as a batch of one."""
+
+    constraint: Constraint
+    toys: range | None  # None for the observed data
+
+    def __len__(self) -> int:
+        return len(self.constraint.center)
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """The data, checked and made ready for the methods, with the toys that are valid for them."""
+
+    model: "Model"  # the model that draws those toys: the same one, or one that has seen the data
+    at: Array  # the parameter values at which it draws them
+    reason: str | None  # why the blind toys do not serve; None where they do
+    batch: Batch
+    matched: Batch  # the same data, against a reference thinned as a toy's is
+    count: int  # observed events
+    fitted: Array  # the parameters, fitted to the data and the auxiliary measurements
+    covariance: Array
+
+
+class Model(ABC):
+    """A `Reference` made ready to draw toys from one seed. It pickles, for other processes."""
+
+    reference: Reference
+    seed: int
+    auxiliary: "Auxiliary"  # the parameters' names, and their fit to the auxiliary measurements
+    expected: float  # the nominal yield
+    blind: bool = True  # whether toys can be drawn before the data are seen
+    scheme: str  # how toys are drawn, in a few words
+    batch_size: int  # how many toys to draw at once
+    notes: tuple[str, ...] = ()  # what the user should know about the reference
+
+    @abstractmethod
+    def draw(self, toys: range, at: Array) -> Batch:
+        """These toys, with the parameters truly at `at` and the auxiliary data redrawn."""
+
+    @abstractmethod
+    def observe(self, data: Any) -> Observation:
+        """Check the data against the reference, fit the parameters, and decide which toys are valid."""
+
+    def health(self) -> dict[str, Any]:
+        """Checks of the reference, as plain JSON values."""
+        return {}

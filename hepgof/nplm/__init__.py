@@ -1,0 +1,1 @@
+"""The New Physics Learning Machine, in torch."""
