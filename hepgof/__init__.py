@@ -17,6 +17,7 @@ _PUBLIC = {
     "PoissonConstraint": "model.constraints",
     "ControlRegion": "model.constraints",
     "CostConstraint": "model.constraints",
+    "Histogram": "model.histogram",
     "Parametric": "model.parametric",
     "Pearson": "classical.binned",
     "Deviance": "classical.binned",

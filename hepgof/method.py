@@ -40,6 +40,9 @@ class Statistic(ABC):
     tests_rate: bool = True  # false if it ignores the data's count even where that is predicted
     matched: bool = False  # its null depends on the reference's size, so the data get the toys' size too
     extrapolate: bool = False  # a χ² fitted to its toys may give the asymptotic p-value
+    reproducible: bool = True  # a toy's statistic is the same, within rounding, on any machine
+    batch_size: int | None = None  # the most toys that it can hold at once
+    on_gpu: bool = False
 
     @abstractmethod
     def __call__(self, batch: Any) -> Values:

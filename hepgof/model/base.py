@@ -65,9 +65,15 @@ class Model(ABC):
     auxiliary: "Auxiliary"  # the parameters' names, and their fit to the auxiliary measurements
     expected: float  # the nominal yield
     blind: bool = True  # whether toys can be drawn before the data are seen
+    seen: str = ""  # a digest of the data, where its toys are made from them
     scheme: str  # how toys are drawn, in a few words
     batch_size: int  # how many toys to draw at once
     notes: tuple[str, ...] = ()  # what the user should know about the reference
+
+    @property
+    def tests_rate(self) -> bool:
+        """Whether the data's count is predicted, and so tested."""
+        return self.reference.size is None
 
     @abstractmethod
     def draw(self, toys: range, at: Array) -> Batch:

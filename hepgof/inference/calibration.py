@@ -1,0 +1,294 @@
+"""Methods frozen on a reference, with their toys."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from hepgof.errors import HepgofError
+from hepgof.inference.judging import judge, with_outside
+from hepgof.inference.recommended import recommended_methods
+from hepgof.inference.result import Result
+from hepgof.inference.toys import Job, Table, part_of, throw
+from hepgof.io import storage
+from hepgof.lazy import DropsCaches
+from hepgof.method import Method, Statistic
+from hepgof.model.base import Model, Observation
+from hepgof.model.build import build_model
+from hepgof.model.randomness import seed_from
+from hepgof.model.reference import Reference, kind_of
+from hepgof.model.sample import Sample
+from hepgof.types import Array, Progress
+
+MAX_TOYS = 100_000_000
+_SPOT_CHECK = 2  # stored toys that are thrown again before the others are trusted
+
+
+@dataclass(frozen=True, eq=False)
+class Thrown:
+    """Toys from number `start` on, and what they were thrown for."""
+
+    start: int
+    table: Table
+    at: Array  # the true parameter values
+    seen: str  # a digest of the data that they were made from, if any
+
+    @property
+    def stop(self) -> int:
+        """The number of the next toy."""
+        return self.start + len(self.table)
+
+    def serves(self, at: Array, seen: str) -> bool:
+        """Whether these are the toys of that null. Fits on two machines differ by rounding."""
+        return seen == self.seen and bool(np.allclose(at, self.at, rtol=1e-3, atol=1e-3))
+
+
+@dataclass(eq=False, repr=False)
+class Calibration(DropsCaches):
+    """Methods frozen on a reference, with their toys. `calibrate` makes one.
+
+    Attributes:
+        toys: How many toys the whole calibration has. A shard holds some of them.
+    """
+
+    reference: Reference
+    methods: tuple[Method, ...]
+    seed: int
+    toys: int
+    thrown: Thrown | None = None
+    trusted: bool = True  # the toys were thrown by this code, or have been checked against it
+
+    def evaluate(self, data: Any, *, executor: Any = None, progress: Progress | None = None) -> Result:
+        """Test the data. Where the stored toys are not valid for them, new ones are thrown and a note says so."""
+        if self.thrown is not None and len(self.thrown.table) != self.toys:
+            raise HepgofError(f"this shard has {len(self.thrown.table)} of {self.toys} toys; merge the shards first")
+        observation = self.model.observe(data)
+        job = self._job(observation)
+        null, notes = self._null(job, observation.reason, executor, progress)
+        result = judge(self.names, job.statistics, observation, null)
+        result = replace(result, notes=(*result.notes, *notes))
+        if self._range is None:
+            return result
+        events = observation.batch.events.values  # type: ignore[attr-defined]
+        return with_outside(result, *self._range.count(events, observation.count / self.model.expected))
+
+    @property
+    def null_distribution(self) -> Array:
+        """Each toy's statistic: (toys,), or (toys, channels) where there are several `channels`."""
+        if self.thrown is None:
+            raise HepgofError("these toys need the data; take result.null_distribution from evaluate(data)")
+        statistic = self.thrown.table.statistic
+        return statistic[:, 0] if statistic.shape[1] == 1 else statistic
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        """The name of each column of `null_distribution`."""
+        return tuple(channel for statistic in self.statistics for channel in statistic.channels)
+
+    @property
+    def names(self) -> list[str]:
+        """The keys of a result's `by_method`."""
+        kinds = [type(method).__name__ for method in self.methods]
+        return [f"{kind} {kinds[: k + 1].count(kind)}" if kinds.count(kind) > 1 else kind for k, kind in enumerate(kinds)]
+
+    @cached_property
+    def model(self) -> Model:
+        """The reference, ready to draw toys."""
+        binned, reserve = all(m.binned for m in self.methods), max(m.reserve() for m in self.methods)
+        return build_model(self.reference, self.seed, binned=binned, reserve=reserve)
+
+    @cached_property
+    def statistics(self) -> list[Statistic]:
+        """The methods, frozen on the model."""
+        frozen = [method.freeze(self.model) for method in self.methods]
+        self.methods = tuple(s.resolved(method) for s, method in zip(frozen, self.methods, strict=True))
+        return frozen
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the reference, the methods and the seed."""
+        return storage.digest([self.reference, self.methods, self.seed])
+
+    def extend(
+        self, toys: int, *, data: Any = None, executor: Any = None, progress: Progress | None = None
+    ) -> "Calibration":
+        """A calibration with `toys` more toys. Toys that were thrown for particular data need them again."""
+        job = self._job(None if data is None else self.model.observe(data))
+        total = self.toys + _count(toys)
+        if self.thrown is None:
+            return replace(self, toys=total)
+        if len(self.thrown.table) != self.toys:
+            raise HepgofError("a shard cannot be extended; merge the shards first")
+        if not (self.thrown.serves(job.at, job.model.seen) and self._reproduces(job, self.thrown)):
+            raise HepgofError("the stored toys were thrown for other data or by other code; calibrate again")
+        table = Table.join([self.thrown.table, throw(job, range(self.toys, total), executor, progress)])
+        return replace(self, toys=total, thrown=replace(self.thrown, table=table), trusted=True)
+
+    @classmethod
+    def merge(cls, shards: Iterable["Calibration"]) -> "Calibration":
+        """The whole calibration, from every one of its shards, once each and in any order."""
+        first, parts = None, []
+        for shard in shards:
+            first = first or shard
+            if shard.fingerprint != first.fingerprint or shard.toys != first.toys:
+                raise HepgofError("the shards differ in their reference, methods, seed or number of toys")
+            if shard.thrown is not None:
+                parts.append(shard.thrown)
+        if first is None:
+            raise HepgofError("there are no shards to merge")
+        if not parts:
+            return first
+        parts.sort(key=lambda part: part.start)
+        for stop, start in zip([0, *(p.stop for p in parts)], [*(p.start for p in parts), first.toys], strict=True):
+            if start < stop:
+                raise HepgofError(f"toy {start} is in two shards; give each shard once")
+            if start > stop:
+                raise HepgofError(f"toys {stop} to {start - 1} are missing; a shard has not been given")
+        if not all(part.serves(parts[0].at, parts[0].seen) for part in parts):
+            raise HepgofError("the shards were thrown for different data or nuisance values")
+        whole = replace(parts[0], table=Table.join([part.table for part in parts]))
+        return replace(first, thrown=whole, trusted=False)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the reference, the methods and the toys to one file, atomically and without pickle."""
+        content = {"reference": self.reference, "methods": self.methods, "seed": self.seed, "toys": self.toys}
+        if self.thrown is not None:
+            content["thrown"] = vars(self.thrown) | {"table": vars(self.thrown.table)}
+        storage.save(path, "calibration", content)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "Calibration":
+        """Read what `save` wrote."""
+        content = storage.load(path, "calibration")
+        if thrown := content.pop("thrown", None):
+            thrown = Thrown(**thrown | {"table": Table(**thrown["table"])})
+        return cls(**content, thrown=thrown, trusted=False)
+
+    def __repr__(self) -> str:
+        held = 0 if self.thrown is None else len(self.thrown.table)
+        return f"<Calibration: {', '.join(self.names)}; {held:,} of {self.toys:,} toys; seed {self.seed}>"
+
+    @cached_property
+    def _range(self) -> Any:
+        if self.reference.kind != "events" or not any(method.unbounded for method in self.methods):
+            return None
+        from hepgof.model.outside import Range
+
+        return Range(self.model)  # type: ignore[arg-type]
+
+    def _job(self, observation: Observation | None = None) -> Job:
+        """The job that throws the blind toys, or those that are valid for an observation."""
+        if observation is None:
+            return Job(self.model, self.statistics, self.model.auxiliary.values)
+        if observation.model is self.model:
+            return Job(self.model, self.statistics, observation.at)
+        return Job(observation.model, [method.freeze(observation.model) for method in self.methods], observation.at)
+
+    def _null(
+        self, job: Job, reason: str | None, executor: Any, progress: Progress | None
+    ) -> tuple[Table, list[str]]:
+        """The toys for a job, stored or new, and a note if they are not the blind ones."""
+        where = " at the fitted parameters" if len(job.at) and reason else ""
+        notes = [f"The toys are {job.model.scheme}{where}, because {reason}."] if reason else []
+        if self.thrown is not None and self.thrown.serves(job.at, job.model.seen):
+            if self.trusted or self._reproduces(job, self.thrown):
+                self.trusted = True
+                return self.thrown.table, notes
+            notes.append("The stored toys do not match this version's statistic, so they were thrown again.")
+        return throw(job, range(self.toys), executor, progress), notes
+
+    @staticmethod
+    def _reproduces(job: Job, thrown: Thrown) -> bool:
+        """Whether this code gives the first and last of the stored toys."""
+        stored = thrown.table.standard
+        checked = np.concatenate([np.full(len(s.channels), s.reproducible) for s in job.statistics])
+        if len(checked) != stored.shape[1]:
+            return False
+        if not checked.any():
+            return True
+        toys = range(thrown.start, thrown.stop)
+        again = np.vstack([job(toys[:_SPOT_CHECK]).standard, job(toys[-_SPOT_CHECK:]).standard])
+        before = np.vstack([stored[:_SPOT_CHECK], stored[-_SPOT_CHECK:]])
+        width = np.nan_to_num(stored[:1000], posinf=0, neginf=0).std(axis=0)
+        return bool(np.isclose(again, before, rtol=1e-3, atol=0.05 * width + 1e-9, equal_nan=True)[:, checked].all())
+
+
+def calibrate(
+    reference: Reference,
+    methods: Method | Sequence[Method] | None = None,
+    *,
+    toys: int = 1000,
+    rng: Any = None,
+    executor: Any = None,
+    progress: Progress | None = None,
+    shard: tuple[int, int] | None = None,
+    data: Any = None,
+) -> Calibration:
+    """Freeze the methods on the reference and throw their toys, at the auxiliary fit, blind to the data.
+
+    Args:
+        methods: One or several, which share the toys. None is the recommended set.
+        rng: A seed or a numpy Generator. Toy i depends only on the seed and i.
+        executor: A dask.distributed Client or a concurrent.futures executor.
+        progress: Called with the toys done and their total.
+        shard: (i, n) throws part i of n, counting from 0, for `Calibration.merge`.
+        data: Unblind: throw the toys that `evaluate(data)` would otherwise throw itself.
+    """
+    calibration = prepare(reference, methods, toys, rng)
+    numbers = range(calibration.toys)
+    if shard is not None:
+        if not isinstance(rng, int | np.integer):
+            raise HepgofError("shards need the same integer seed, as rng=")
+        if not 0 <= shard[0] < shard[1] <= toys:
+            raise HepgofError(f"there is no shard {shard[0]} of {shard[1]} for {toys} toys; they count from 0")
+        numbers = part_of(numbers, *shard)
+    if data is not None or calibration.model.blind:
+        job = calibration._job(None if data is None else calibration.model.observe(data))
+        calibration.thrown = Thrown(numbers.start, throw(job, numbers, executor, progress), job.at, job.model.seen)
+    return calibration
+
+
+def goodness_of_fit(
+    data: Any,
+    reference: Any,
+    methods: Method | Sequence[Method] | None = None,
+    *,
+    toys: int = 1000,
+    rng: Any = None,
+    executor: Any = None,
+    progress: Progress | None = None,
+) -> Result:
+    """Do the data agree with the reference? It is `calibrate(...).evaluate(data)` with no wasted toys.
+
+    Bare events or a bare distribution as the reference give a test of the shape alone.
+    """
+    if not isinstance(reference, Reference):
+        size = None if kind_of(reference) == "histogram" else len(Sample(data))
+        if size == 0:
+            raise HepgofError("the data have no events; is the selection empty?")
+        reference = Reference(reference, size=size)
+    return prepare(reference, methods, toys, rng).evaluate(data, executor=executor, progress=progress)
+
+
+def prepare(reference: Reference, methods: Method | Sequence[Method] | None, toys: int, rng: Any) -> Calibration:
+    """A calibration that has thrown nothing yet."""
+    if not isinstance(reference, Reference):
+        raise HepgofError(f"the reference must be a hepgof.Reference, not {type(reference).__name__}")
+    if methods is None:
+        methods = recommended_methods(reference)
+    chosen = tuple(methods) if isinstance(methods, list | tuple) else (methods,)
+    if not chosen:
+        raise HepgofError("methods is empty; leave it out for the recommended set")
+    for method in chosen:
+        if not isinstance(method, Method):
+            raise HepgofError(f"a method is an object such as hepgof.Pearson(), not {method!r}")
+    return Calibration(reference, chosen, seed_from(rng), _count(toys))  # type: ignore[arg-type]
+
+
+def _count(toys: Any) -> int:
+    if not isinstance(toys, int | float | np.integer) or not 1 <= toys <= MAX_TOYS or toys % 1:
+        raise HepgofError(f"toys must be a whole number from 1 to {MAX_TOYS:,}, not {toys!r}")
+    return int(toys)

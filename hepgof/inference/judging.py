@@ -1,0 +1,144 @@
+"""The data's statistics and the toys' table, made into a Result."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from hepgof.errors import HepgofError
+from hepgof.inference.pvalues import Rank, fit_chi_square, rank
+from hepgof.inference.result import Result
+from hepgof.inference.toys import Table
+from hepgof.method import Description, Statistic, Values
+from hepgof.model.base import Observation
+from hepgof.model.likelihood import invert
+from hepgof.types import Array
+
+
+def shares(statistics: Sequence[Statistic]) -> Array:
+    """Each channel's share of the trials factor. Methods count equally, however many channels they have."""
+    return np.concatenate([np.full(len(s.channels), 1 / len(s.channels)) for s in statistics]) / len(statistics)
+
+
+def judge(names: Sequence[str], statistics: Sequence[Statistic], observation: Observation, null: Table) -> Result:
+    """Compute the data's statistics, and rank them: each channel, each method, and all together."""
+    batches = [observation.matched if statistic.matched else observation.batch for statistic in statistics]
+    values = [statistic(batch) for statistic, batch in zip(statistics, batches, strict=True)]
+    observed = Table.of(values).standard[0]
+    edges = np.cumsum([0, *(len(statistic.channels) for statistic in statistics)])
+    by_method = {}
+    for k, (start, stop) in enumerate(pairwise(edges)):
+        statistic, columns = statistics[k], slice(start, stop)
+        if np.isnan(observed[columns]).any():
+            raise HepgofError(f"{names[k]} has no value on these data: its fit failed, or they are too few")
+        tested = "rate and shape" if statistic.tests_rate and observation.model.tests_rate else "shape"
+        local = {
+            statistic.channels[c]: _local(statistic, c, values[k], description, null, start + c, tested)
+            for c, description in enumerate(statistic.describe(batches[k], values[k]))
+        }
+        standing = rank(observed[columns], null.standard[:, columns])
+        by_method[names[k]] = replace(_widened(list(local.values()), standing, len(local)), by_channel=local)
+    weights = shares(statistics)
+    standing = rank(observed, null.standard, weights)
+    channels = [result for method in by_method.values() for result in method.by_channel.values()]
+    fired = list(by_method.values())[int(np.searchsorted(edges, standing.channel, "right")) - 1]
+    model = observation.model
+    health = model.health() | {"toy_scheme": model.scheme, "unconverged_toys": int((~null.converged).any(1).sum())}
+    if model.auxiliary.names:
+        health["auxiliary_fit"] = model.auxiliary.to_dict()
+    return replace(
+        _widened(channels, standing, 1 / weights[standing.channel]),
+        tested=max((result.tested for result in channels), key=len),
+        by_method=by_method,
+        by_channel=fired.by_channel,
+        observed=observation.count,
+        expected=model.expected,
+        nuisances=_nuisances(observation),
+        health=health,
+        notes=model.notes,
+        seed=model.seed,
+    )
+
+
+def with_outside(result: Result, count: int, chance: float, features: Sequence[str]) -> Result:
+    """The result, given data events outside the simulation's range.
+
+    They decide it only where their chance, for any distribution, is far below what the toys can resolve.
+    """
+    if not count:
+        return result
+    note = f"{count} data events lie outside the simulation's range in {', '.join(features)}."
+    result = replace(result, notes=(*result.notes, note), health={**result.health, "events_outside": count})
+    if result.is_bound or chance > 0.1 / (result.toys + 1):
+        return result
+    return replace(
+        result,
+        method="events outside the simulation's range",
+        statistic=float(count),
+        null_distribution=np.zeros(result.toys),
+        **_standing(Rank(result.toys, 0, result.failed_toys, 0)),
+        **dict.fromkeys(("asymptotic_pvalue", "ndof", "tau", "delta")),
+        details={"chance_at_most": chance, "features": list(features)},
+    )
+
+
+def _local(
+    statistic: Statistic, c: int, values: Values, description: Description, null: Table, column: int, tested: str
+) -> Result:
+    """One channel's result. Its toys are shown on the data's own offset and scale."""
+    value, offset, scale = (
+        float(np.broadcast_to(part, values.statistic.shape)[0, c])
+        for part in (values.statistic, values.offset, values.scale)
+    )
+    standard = null.standard[:, column]
+    toys = offset + scale * standard if np.isfinite(scale) else null.statistic[:, column]
+    asymptotic, ndof, details = description.asymptotic_pvalue, description.ndof, description.details
+    if statistic.extrapolate and (curve := fit_chi_square(toys)):
+        asymptotic, ndof = float(curve.sf(value)), curve.ndof
+        details = details | {"chi2": {"ndof": curve.ndof, "scale": curve.scale, "offset": curve.offset}}
+    delta = None if values.delta is None else float(np.broadcast_to(values.delta, values.statistic.shape)[0, c])
+    return Result(
+        method=statistic.channels[c],
+        statistic=value,
+        **_standing(rank(Table.of([values]).standard[0, c : c + 1], standard[:, None])),
+        null_distribution=toys,
+        tested=tested,
+        asymptotic_pvalue=asymptotic,
+        ndof=ndof,
+        tau=None if delta is None else value + delta,
+        delta=delta,
+        details=details,
+    )
+
+
+def _widened(local: Sequence[Result], standing: Rank, trials: float) -> Result:
+    """The channel that fired, with the global p-value."""
+    fired = local[standing.channel]
+    asymptotic = None if fired.asymptotic_pvalue is None else min(1.0, trials * fired.asymptotic_pvalue)
+    return replace(fired, **_standing(standing), asymptotic_pvalue=asymptotic)
+
+
+def _standing(standing: Rank) -> dict[str, Any]:
+    return {
+        "pvalue": standing.pvalue,
+        "pvalue_interval": standing.interval,
+        "is_bound": standing.exceeding == 0,
+        "toys": standing.toys,
+        "failed_toys": standing.failed,
+    }
+
+
+def _nuisances(observation: Observation) -> dict[str, dict[str, float | None]]:
+    auxiliary = observation.model.auxiliary
+    before, after = np.sqrt(np.diag(invert(auxiliary.precision))), np.sqrt(np.abs(np.diag(observation.covariance)))
+    return {
+        name: {
+            "auxiliary": float(auxiliary.values[k]) if before[k] else None,
+            "auxiliary_error": float(before[k]) or None,
+            "value": float(observation.fitted[k]),
+            "error": float(after[k]) or None,
+        }
+        for k, name in enumerate(auxiliary.names)
+    }

@@ -1,0 +1,145 @@
+"""What a test found."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from hepgof.inference.pvalues import significance
+from hepgof.types import Array
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """The outcome of a test. With several methods or channels, `pvalue` is global, and the statistic and
+    what describes it are those of the one that fired.
+
+    Attributes:
+        method: The method, or its channel, that fired.
+        statistic: Its value on the data; for NPLM, t = τ - Δ.
+        pvalue: (1 + the toys at least as extreme as the data) / (1 + the toys). It is never 0.
+        pvalue_interval: The 68% interval for the p-value that endless toys would give.
+        is_bound: No toy was as extreme as the data, so `pvalue` is an upper bound.
+        toys: How many were thrown.
+        failed_toys: Those without a statistic. They count as more extreme than the data.
+        null_distribution: The statistic of each toy.
+        tested: "rate and shape", or "shape".
+        asymptotic_pvalue: From a χ² or another limiting law, and None where that does not hold. With
+            several channels it includes their trials factor.
+        ndof: The degrees of freedom of that χ².
+        tau: NPLM's fit with the alternative and the nuisances.
+        delta: NPLM's fit with the nuisances alone.
+        details: What the method adds, such as residuals.
+        by_method: Each method's own result, from the same toys.
+        by_channel: The local result of each channel of the method that fired, such as a kernel's widths.
+        observed: The number of data events.
+        expected: The number predicted, before any fit.
+        nuisances: Each parameter's value and error from the auxiliary measurements, and with the data too.
+        health: Checks of the reference, the auxiliary fit and the toys.
+        notes: What a reader of the result should know.
+        seed: Pass it as `rng=` to repeat the test.
+    """
+
+    method: str
+    statistic: float
+    pvalue: float
+    pvalue_interval: tuple[float, float]
+    is_bound: bool
+    toys: int
+    failed_toys: int
+    null_distribution: Array
+    tested: str
+    asymptotic_pvalue: float | None = None
+    ndof: float | None = None
+    tau: float | None = None
+    delta: float | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
+    by_method: Mapping[str, "Result"] = field(default_factory=dict)
+    by_channel: Mapping[str, "Result"] = field(default_factory=dict)
+    observed: int | None = None
+    expected: float | None = None
+    nuisances: Mapping[str, Mapping[str, float | None]] = field(default_factory=dict)
+    health: Mapping[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    seed: int | None = None
+
+    @property
+    def significance(self) -> float:
+        """The one-sided Z of `pvalue`."""
+        return significance(self.pvalue, self.toys)
+
+    @property
+    def verdict(self) -> str:
+        """The outcome in one sentence."""
+        if self.significance >= 3:
+            return "The data disagree with the prediction."
+        if self.is_bound:
+            return "The data are more extreme than every toy; throw more toys to see by how much."
+        if self.significance >= 2:
+            return "The data are in some tension with the prediction."
+        return "The data are compatible with the prediction."
+
+    def to_dict(self, *, null: bool = True) -> dict[str, Any]:
+        """Plain values for strict JSON. The toys of the channel that fired are in it if `null`."""
+        record = {"format_version": FORMAT_VERSION, "significance": self.significance}
+        record |= {f.name: getattr(self, f.name) for f in fields(self) if null or f.name != "null_distribution"}
+        return plain(record)
+
+    def __repr__(self) -> str:
+        return f"<Result: {self.method} = {self.statistic:.4g}, {self._headline()}>"
+
+    def __str__(self) -> str:
+        low, high = self.pvalue_interval
+        count = f"{self.toys:,} toys" + (f", of which {self.failed_toys} failed" if self.failed_toys else "")
+        spread = "none as extreme as the data" if self.is_bound else f"68% interval {low:.2g} to {high:.2g}"
+        lines = [self.verdict, f"  {self._headline()}  ({count}; {spread})"]
+        value = f"{self.statistic:.5g}"
+        if self.tau is not None and self.delta is not None:
+            value = f"t = τ - Δ = {self.tau:.2f} - {self.delta:.2f} = {self.statistic:.2f}"
+        lines.append(f"  {self.method}: {value}")
+        if self.asymptotic_pvalue is not None:
+            law = "" if self.ndof is None else f" (χ², {self.ndof:.4g} degrees of freedom)"
+            lines.append(f"  asymptotic p = {self.asymptotic_pvalue:.3g}{law}")
+        events = "" if self.observed is None else f": {self.observed:,} events, {self.expected:,.1f} expected"
+        lines.append(f"  tested the {self.tested}{events if 'rate' in self.tested else ''}")
+        if len(self.by_method) > 1:
+            width = max(len(part.method) for part in self.by_method.values())
+            lines.append("Each method alone:")
+            lines += [
+                f"  {part.method:<{width}}  {part.statistic:>10.5g}  {part._headline()}"
+                for part in self.by_method.values()
+            ]
+        if self.nuisances:
+            width = max(map(len, self.nuisances))
+            lines.append("Nuisances (auxiliary → with the data):")
+            lines += [
+                f"  {name:<{width}}  {_estimate(fit['auxiliary'], fit['auxiliary_error'])} → "
+                f"{_estimate(fit['value'], fit['error'])}"
+                for name, fit in self.nuisances.items()
+            ]
+        return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
+
+    def _headline(self) -> str:
+        below, above = ("≤", "≥") if self.is_bound else ("=", "=")
+        return f"p {below} {self.pvalue:.3g}, Z {above} {self.significance:.2f}"
+
+
+def _estimate(value: float | None, error: float | None) -> str:
+    return "free".rjust(12) if value is None or error is None else f"{value:+.2f} ± {error:.2f}"
+
+
+def plain(value: Any) -> Any:
+    """Nested results, mappings, arrays and numbers as JSON values. What is not finite becomes None."""
+    if isinstance(value, Result):
+        return value.to_dict(null=False)
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        return plain(value.tolist())
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,160 @@
+"""A batch of toys of events, and the ways in which methods read it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from hepgof.model import sampling
+from hepgof.model.base import Batch
+from hepgof.model.likelihood import Likelihood, invert
+from hepgof.model.pool import Ragged, key_of
+from hepgof.types import Array
+
+if TYPE_CHECKING:
+    from hepgof.model.events import EventModel
+
+Locate = Callable[[Array], Array]
+_NO_INTS, _NO_FLOATS = np.empty(0, np.int32), np.empty(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A partition of the events, such as bins, with the pool's events already placed.
+
+    `locate` takes (n, d) events to cells below `size`. If it gives floats, each event is shared between
+    the two cells on either side, as linear interpolation does.
+    """
+
+    size: int
+    locate: Locate
+    cell: Array
+    upper: Array
+
+    @classmethod
+    def of(cls, x: Array, size: int, locate: Locate) -> "Cells":
+        """Place the events `x`."""
+        position = locate(x)
+        if position.dtype.kind != "f":
+            return cls(size, locate, position.astype(np.int32), _NO_FLOATS)
+        cell = np.minimum(position.astype(np.int32), size - 2)
+        return cls(size, locate, cell, position - cell)
+
+    def sums(self, values: Array) -> Array:
+        """One value for each placed event, summed in each cell."""
+        if not len(self.upper):
+            return np.bincount(self.cell, values, self.size)
+        shared = values * self.upper
+        return np.bincount(self.cell, values - shared, self.size) + np.bincount(self.cell + 1, shared, self.size)
+
+
+@dataclass(frozen=True, eq=False)
+class EventBatch(Batch):
+    """Each toy's data and its reference, both in terms of the model's pool.
+
+    Methods that pass no `cells` get one float32 entry for each event of the pool.
+    """
+
+    model: "EventModel"
+    at: Array  # parameter values from which fits start
+    removed: Ragged  # the pool's rows that are not in the toy's reference
+    stay: Array | float  # the factor on the weights of the other rows
+    picks: Ragged | None  # the data, as rows of the pool
+    extra: Ragged | None = None  # or the data, as events from outside it
+
+    @cached_property
+    def events(self) -> Ragged:
+        """Each toy's data, with all columns."""
+        if self.picks is not None:
+            return Ragged(self.model.pool.x[self.picks.values], self.picks.offsets)
+        assert self.extra is not None
+        return self.extra
+
+    @property
+    def counts(self) -> Array:
+        """The number of data events in each toy."""
+        return (self.picks or self.events).counts
+
+    def data(self, cells: Cells | None = None) -> Array:
+        """(B, cells): the data's counts. Without `cells`, the `extra` events are not among them."""
+        out = self._zeros(cells)
+        if self.picks is not None:
+            sampling.add_picks(out, self.picks.values, self.picks.offsets, *_placed(cells), _NO_FLOATS)
+        elif cells is not None:
+            rows = np.arange(len(self.events.values), dtype=np.int32)
+            placed = Cells.of(self.events.values, cells.size, cells.locate)
+            sampling.add_picks(out, rows, self.events.offsets, *_placed(placed), _NO_FLOATS)
+        return out
+
+    def reference(self, cells: Cells | None = None, of: Literal["weights", "mass", "squares"] = "weights") -> Array:
+        """(B, cells): the nominal reference's signed weights, its mass, or its squared weights."""
+        out = self._unscaled(cells, of)
+        if self.model.normalised:
+            out *= (self._scale ** (2 if of == "squares" else 1)).astype(out.dtype)[:, None]
+        return out
+
+    @cached_property
+    def fitted(self) -> Array:
+        """(B, parameters): the nuisances fitted to each toy's events and auxiliary data; NaN if that fails."""
+        model, response = self.model, self.model.response
+        if not response.size:
+            return np.empty((len(self), 0))
+        step = max(256, 2**17 // len(self))
+        rows = [slice(start, start + step) for start in range(0, len(model.pool), step)]
+        blocks = [(points, model.columns[points]) for points in rows]
+        mass = self.reference(of="mass")
+        difference = self.data() - (mass if model.pool.positive is None else self.reference())
+        excess = sum((difference[:, points] @ columns).astype(np.float64) for points, columns in blocks)
+        if self.extra is not None:
+            excess = excess + segment_sums(response.columns(self.extra.values), self.extra.offsets)
+        center, precision = self.constraint.center, self.constraint.precision
+        likelihood = Likelihood(np, blocks, mass, excess, response.curved, center, precision)
+        found = likelihood.fit(np.tile(self.at, (len(self), 1)), invert(model.hessian(self.at)))
+        return np.where(found.converged[:, None], found.x, np.nan)
+
+    def ratios(self) -> Array:
+        """(B, N): r(x; ν) of the pool's events, at each toy's fitted nuisances."""
+        return np.exp(self.model.response.powers(self.fitted).astype(np.float32) @ self.model.columns.T)
+
+    @cached_property
+    def _scale(self) -> Array:
+        """What brings each toy's reference back to the stated yield."""
+        return self.model.expected / self._unscaled(self.model.one_cell, "weights")[:, 0]
+
+    def _zeros(self, cells: Cells | None) -> Array:
+        if cells is None:
+            return np.zeros((len(self), len(self.model.pool)), np.float32)
+        return np.zeros((len(self), cells.size))
+
+    def _unscaled(self, cells: Cells | None, of: str) -> Array:
+        pool, removed, out = self.model.pool, self.removed, self._zeros(cells)
+        if of == "weights" and self.toys is not None and pool.positive is not None:
+            if not self.model.exact:
+                key, sizes = key_of(self.model.seed, "signs"), np.abs(pool.weights) * self.stay
+                sampling.add_signed(
+                    out, key, self.toys.start, removed.values, removed.offsets, *_placed(cells), sizes,
+                    pool.positive,
+                )  # fmt: skip
+                return out
+            of = "mass"  # which is what an exact reference's toys are drawn from
+        values = (pool.mass if of == "mass" else pool.weights) * self.stay
+        values = values**2 if of == "squares" else values
+        if cells is None:
+            values = values.astype(np.float32).astype(np.float64)  # so that removing an event leaves 0
+        out[:] = values if cells is None else cells.sums(values)
+        sampling.add_picks(out, removed.values, removed.offsets, *_placed(cells), -values)
+        if cells is not None:  # an emptied cell holds 0, not what rounding leaves
+            out[np.abs(out) < 1e-11 * cells.sums(np.abs(values))] = 0
+        return out
+
+
+def segment_sums(rows: Array, offsets: Array) -> Array:
+    """The sum of each toy's rows, in float64."""
+    return np.stack([rows[start:stop].sum(axis=0, dtype=np.float64) for start, stop in pairwise(offsets)])
+
+
+def _placed(cells: Cells | None) -> tuple[Array, Array]:
+    return (_NO_INTS, _NO_FLOATS) if cells is None else (cells.cell, cells.upper)

@@ -1,0 +1,130 @@
+"""Compiled loops that pick each toy's events and sum them in cells.
+
+Draw j of toy i is a hash of (seed, i, j), so a toy needs no state from any other.
+"""
+
+import numba
+import numpy as np
+
+from hepgof.types import Array
+
+_compiled = numba.njit(cache=True, nogil=True)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_LOW = np.uint64(0xFFFFFFFF)
+_HALF = np.uint64(32)
+
+
+@_compiled
+def _hash(key: np.uint64, counter: int) -> np.uint64:
+    """SplitMix64."""
+    z = key + np.uint64(counter + 1) * _GOLDEN
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@_compiled
+def alias_table(rates: Array) -> Array:
+    """Walker's table: row i holds a 32-bit threshold for keeping i, and the event to take otherwise."""
+    n = len(rates)
+    share = rates * (n / rates.sum())
+    table = np.empty((n, 2), np.uint32)
+    stack = np.empty(n, np.int64)  # underfull rows from the front, overfull rows from the back
+    small, large, likeliest = 0, n, np.argmax(rates)
+    for i in range(n):
+        table[i, 0], table[i, 1] = (_LOW, i) if rates[i] > 0 else (np.uint64(0), likeliest)
+        if share[i] < 1:
+            stack[small] = i
+            small += 1
+        else:
+            large -= 1
+            stack[large] = i
+    while small > 0 and large < n:
+        small -= 1
+        i, donor = stack[small], stack[large]
+        table[i, 0], table[i, 1] = np.uint32(share[i] * 4294967295.0), donor
+        share[donor] -= 1 - share[i]
+        if share[donor] < 1:
+            large += 1
+            stack[small] = donor
+            small += 1
+    return table
+
+
+@_compiled
+def pick(
+    key: np.uint64, first: int, draws: Array, wanted: Array, tables: Array, copies: Array, replace: bool
+) -> tuple[Array, Array]:
+    """Each toy's events, and where each toy starts among them.
+
+    A toy stops after its `draws`, or when it has the events `wanted`. Unless `replace`, an event that comes
+    up again is passed over. An event stands `copies` times on average, if those are given. Toy i uses table
+    i modulo their number.
+    """
+    events = tables.shape[1]
+    picks = np.empty(wanted.sum() + 1, np.int32)
+    offsets = np.zeros(len(draws) + 1, np.int64)
+    taken = np.zeros(events, np.uint8)
+    end = 0
+    for b in range(len(draws)):
+        toy_key, table = _hash(key, first + b), tables[(first + b) % len(tables)]
+        limit = end + wanted[b]
+        for j in range(draws[b]):
+            if end >= limit:
+                break
+            bits = _hash(toy_key, j)
+            row = np.int64(((bits >> _HALF) * np.uint64(events)) >> _HALF)
+            other = np.int64(table[row, 1])
+            row = row if (bits & _LOW) < table[row, 0] else other
+            fresh = replace or taken[row] == 0
+            taken[row] = 1
+            picks[end] = row
+            end += fresh
+            if len(copies) and fresh and copies[row] > 1:
+                more = min(int(copies[row] + (_hash(bits, 0) >> _HALF) / 4294967296.0) - 1, limit - end)
+                picks[end : end + more] = row
+                end += more
+        offsets[b + 1] = end
+        for k in range(offsets[b], end):
+            taken[picks[k]] = 0
+    return picks[:end], offsets
+
+
+@_compiled
+def add_picks(out: Array, picks: Array, offsets: Array, cell: Array, upper: Array, values: Array) -> None:
+    """Add each toy's picks to its row of `out`: 1 for each, or, if given, `values` once for each event.
+
+    An event gives the share `upper` to the next cell, if those are given. With no `cell`, each event is one.
+    """
+    for b in range(len(out)):
+        row, last = out[b], -1
+        for k in range(offsets[b], offsets[b + 1]):
+            i = picks[k]
+            value = 1.0 if not len(values) else (values[i] if i != last else 0.0)
+            last = i
+            c = cell[i] if len(cell) else i
+            if len(upper):
+                row[c + 1] += value * upper[i]
+                value *= 1 - upper[i]
+            row[c] += value
+
+
+@_compiled
+def add_signed(
+    out: Array, key: np.uint64, first: int, picks: Array, offsets: Array, cell: Array, upper: Array,
+    sizes: Array, positive: Array,
+) -> None:  # fmt: skip
+    """Add every event that a toy did not pick, with a sign that is +1 with the probability `positive`."""
+    taken = np.zeros(len(sizes), np.uint8)
+    for b in range(len(out)):
+        row, toy_key = out[b], _hash(key, first + b)
+        taken[picks[offsets[b] : offsets[b + 1]]] = 1
+        for i in range(len(sizes)):
+            sign = 2.0 * (np.int64(_hash(toy_key, i) >> _HALF) < positive[i] * 4294967296.0) - 1
+            value = sign * sizes[i] * (1 - taken[i])
+            c = cell[i] if len(cell) else i
+            if len(upper):
+                row[c + 1] += value * upper[i]
+                value *= 1 - upper[i]
+            row[c] += value
+        taken[:] = 0
