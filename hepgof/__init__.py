@@ -28,6 +28,7 @@ _PUBLIC = {
     "RPS": "classical.spacings",
     "C2ST": "classical.c2st",
     "KernelNPLM": "nplm.kernel",
+    "PublishedNPLM": "nplm.published",
     "NeuralNPLM": "nplm.neural",
     "Calibration": "inference.calibration",
     "calibrate": "inference.calibration",

@@ -1,6 +1,7 @@
 """What the engine asks of a test. A new statistic is one `Method` and one `Statistic`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -22,6 +23,7 @@ class Values:
     scale: Array | float = 1.0
     delta: Array | None = None  # NPLM's Δ, so that τ = statistic + Δ
     converged: Array | None = None  # for fits that give a usable statistic without converging
+    fitted: Any = None  # whatever `describe` needs from the fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,7 @@ class Description:
     ndof: float | None = None
     asymptotic_pvalue: float | None = None
     details: dict[str, Any] = field(default_factory=dict)  # arrays, numbers and text, in nested dicts
+    alternative: Callable[[Array], Array] | None = None  # the fitted log(data / prediction), on (n, d) events
 
 
 class Statistic(ABC):

@@ -64,7 +64,9 @@ class Calibration(DropsCaches):
     def evaluate(self, data: Any, *, executor: Any = None, progress: Progress | None = None) -> Result:
         """Test the data. Where the stored toys are not valid for them, new ones are thrown and a note says so."""
         if self.thrown is not None and len(self.thrown.table) != self.toys:
-            raise HepgofError(f"this shard has {len(self.thrown.table)} of {self.toys} toys; merge the shards first")
+            raise HepgofError(
+                f"this shard has {len(self.thrown.table)} of {self.toys} toys; merge the shards first"
+            )
         observation = self.model.observe(data)
         job = self._job(observation)
         null, notes = self._null(job, observation.reason, executor, progress)
@@ -92,7 +94,10 @@ class Calibration(DropsCaches):
     def names(self) -> list[str]:
         """The keys of a result's `by_method`."""
         kinds = [type(method).__name__ for method in self.methods]
-        return [f"{kind} {kinds[: k + 1].count(kind)}" if kinds.count(kind) > 1 else kind for k, kind in enumerate(kinds)]
+        return [
+            f"{kind} {kinds[: k + 1].count(kind)}" if kinds.count(kind) > 1 else kind
+            for k, kind in enumerate(kinds)
+        ]
 
     @cached_property
     def model(self) -> Model:
@@ -142,7 +147,9 @@ class Calibration(DropsCaches):
         if not parts:
             return first
         parts.sort(key=lambda part: part.start)
-        for stop, start in zip([0, *(p.stop for p in parts)], [*(p.start for p in parts), first.toys], strict=True):
+        for stop, start in zip(
+            [0, *(p.stop for p in parts)], [*(p.start for p in parts), first.toys], strict=True
+        ):
             if start < stop:
                 raise HepgofError(f"toy {start} is in two shards; give each shard once")
             if start > stop:
@@ -185,7 +192,9 @@ class Calibration(DropsCaches):
             return Job(self.model, self.statistics, self.model.auxiliary.values)
         if observation.model is self.model:
             return Job(self.model, self.statistics, observation.at)
-        return Job(observation.model, [method.freeze(observation.model) for method in self.methods], observation.at)
+        return Job(
+            observation.model, [method.freeze(observation.model) for method in self.methods], observation.at
+        )
 
     def _null(
         self, job: Job, reason: str | None, executor: Any, progress: Progress | None
@@ -213,7 +222,9 @@ class Calibration(DropsCaches):
         again = np.vstack([job(toys[:_SPOT_CHECK]).standard, job(toys[-_SPOT_CHECK:]).standard])
         before = np.vstack([stored[:_SPOT_CHECK], stored[-_SPOT_CHECK:]])
         width = np.nan_to_num(stored[:1000], posinf=0, neginf=0).std(axis=0)
-        return bool(np.isclose(again, before, rtol=1e-3, atol=0.05 * width + 1e-9, equal_nan=True)[:, checked].all())
+        return bool(
+            np.isclose(again, before, rtol=1e-3, atol=0.05 * width + 1e-9, equal_nan=True)[:, checked].all()
+        )
 
 
 def calibrate(
@@ -243,11 +254,15 @@ def calibrate(
         if not isinstance(rng, int | np.integer):
             raise HepgofError("shards need the same integer seed, as rng=")
         if not 0 <= shard[0] < shard[1] <= toys:
-            raise HepgofError(f"there is no shard {shard[0]} of {shard[1]} for {toys} toys; they count from 0")
+            raise HepgofError(
+                f"there is no shard {shard[0]} of {shard[1]} for {toys} toys; they count from 0"
+            )
         numbers = part_of(numbers, *shard)
     if data is not None or calibration.model.blind:
         job = calibration._job(None if data is None else calibration.model.observe(data))
-        calibration.thrown = Thrown(numbers.start, throw(job, numbers, executor, progress), job.at, job.model.seen)
+        calibration.thrown = Thrown(
+            numbers.start, throw(job, numbers, executor, progress), job.at, job.model.seen
+        )
     return calibration
 
 
@@ -273,7 +288,9 @@ def goodness_of_fit(
     return prepare(reference, methods, toys, rng).evaluate(data, executor=executor, progress=progress)
 
 
-def prepare(reference: Reference, methods: Method | Sequence[Method] | None, toys: int, rng: Any) -> Calibration:
+def prepare(
+    reference: Reference, methods: Method | Sequence[Method] | None, toys: int, rng: Any
+) -> Calibration:
     """A calibration that has thrown nothing yet."""
     if not isinstance(reference, Reference):
         raise HepgofError(f"the reference must be a hepgof.Reference, not {type(reference).__name__}")

@@ -19,10 +19,14 @@ from hepgof.types import Array
 
 def shares(statistics: Sequence[Statistic]) -> Array:
     """Each channel's share of the trials factor. Methods count equally, however many channels they have."""
-    return np.concatenate([np.full(len(s.channels), 1 / len(s.channels)) for s in statistics]) / len(statistics)
+    return np.concatenate([np.full(len(s.channels), 1 / len(s.channels)) for s in statistics]) / len(
+        statistics
+    )
 
 
-def judge(names: Sequence[str], statistics: Sequence[Statistic], observation: Observation, null: Table) -> Result:
+def judge(
+    names: Sequence[str], statistics: Sequence[Statistic], observation: Observation, null: Table
+) -> Result:
     """Compute the data's statistics, and rank them: each channel, each method, and all together."""
     batches = [observation.matched if statistic.matched else observation.batch for statistic in statistics]
     values = [statistic(batch) for statistic, batch in zip(statistics, batches, strict=True)]
@@ -45,7 +49,10 @@ def judge(names: Sequence[str], statistics: Sequence[Statistic], observation: Ob
     channels = [result for method in by_method.values() for result in method.by_channel.values()]
     fired = list(by_method.values())[int(np.searchsorted(edges, standing.channel, "right")) - 1]
     model = observation.model
-    health = model.health() | {"toy_scheme": model.scheme, "unconverged_toys": int((~null.converged).any(1).sum())}
+    health = model.health() | {
+        "toy_scheme": model.scheme,
+        "unconverged_toys": int((~null.converged).any(1).sum()),
+    }
     if model.auxiliary.names:
         health["auxiliary_fit"] = model.auxiliary.to_dict()
     return replace(
@@ -85,7 +92,13 @@ def with_outside(result: Result, count: int, chance: float, features: Sequence[s
 
 
 def _local(
-    statistic: Statistic, c: int, values: Values, description: Description, null: Table, column: int, tested: str
+    statistic: Statistic,
+    c: int,
+    values: Values,
+    description: Description,
+    null: Table,
+    column: int,
+    tested: str,
 ) -> Result:
     """One channel's result. Its toys are shown on the data's own offset and scale."""
     value, offset, scale = (
@@ -98,7 +111,9 @@ def _local(
     if statistic.extrapolate and (curve := fit_chi_square(toys)):
         asymptotic, ndof = float(curve.sf(value)), curve.ndof
         details = details | {"chi2": {"ndof": curve.ndof, "scale": curve.scale, "offset": curve.offset}}
-    delta = None if values.delta is None else float(np.broadcast_to(values.delta, values.statistic.shape)[0, c])
+    delta = (
+        None if values.delta is None else float(np.broadcast_to(values.delta, values.statistic.shape)[0, c])
+    )
     return Result(
         method=statistic.channels[c],
         statistic=value,
@@ -110,6 +125,7 @@ def _local(
         tau=None if delta is None else value + delta,
         delta=delta,
         details=details,
+        alternative=description.alternative,
     )
 
 
@@ -132,7 +148,10 @@ def _standing(standing: Rank) -> dict[str, Any]:
 
 def _nuisances(observation: Observation) -> dict[str, dict[str, float | None]]:
     auxiliary = observation.model.auxiliary
-    before, after = np.sqrt(np.diag(invert(auxiliary.precision))), np.sqrt(np.abs(np.diag(observation.covariance)))
+    before, after = (
+        np.sqrt(np.diag(invert(auxiliary.precision))),
+        np.sqrt(np.abs(np.diag(observation.covariance))),
+    )
     return {
         name: {
             "auxiliary": float(auxiliary.values[k]) if before[k] else None,

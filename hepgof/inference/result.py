@@ -1,7 +1,7 @@
 """What a test found."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -42,6 +42,7 @@ class Result:
         health: Checks of the reference, the auxiliary fit and the toys.
         notes: What a reader of the result should know.
         seed: Pass it as `rng=` to repeat the test.
+        alternative: For NPLM, the fitted f = log(data / prediction), on an array with the reference's columns.
     """
 
     method: str
@@ -66,6 +67,7 @@ class Result:
     health: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     seed: int | None = None
+    alternative: Callable[[Array], Array] | None = None
 
     @property
     def significance(self) -> float:
@@ -86,7 +88,8 @@ class Result:
     def to_dict(self, *, null: bool = True) -> dict[str, Any]:
         """Plain values for strict JSON. The toys of the channel that fired are in it if `null`."""
         record = {"format_version": FORMAT_VERSION, "significance": self.significance}
-        record |= {f.name: getattr(self, f.name) for f in fields(self) if null or f.name != "null_distribution"}
+        left_out = {"alternative"} if null else {"alternative", "null_distribution"}
+        record |= {f.name: getattr(self, f.name) for f in fields(self) if f.name not in left_out}
         return plain(record)
 
     def __repr__(self) -> str:

@@ -26,7 +26,9 @@ class Table:
         """The channels of several methods, side by side."""
 
         def side_by_side(parts: list[Any]) -> Array:
-            return np.hstack([np.broadcast_to(p, v.statistic.shape) for p, v in zip(parts, values, strict=True)])
+            return np.hstack(
+                [np.broadcast_to(p, v.statistic.shape) for p, v in zip(parts, values, strict=True)]
+            )
 
         with np.errstate(invalid="ignore"):
             standard = [(v.statistic - v.offset) / v.scale for v in values]
@@ -61,7 +63,9 @@ class Job:
 
     def __call__(self, toys: range) -> Table:
         """The statistics of these toys."""
-        return Table.join([self.measure(self.model.draw(part, self.at)) for part in split(toys, self.batch_size)])
+        return Table.join(
+            [self.measure(self.model.draw(part, self.at)) for part in split(toys, self.batch_size)]
+        )
 
     def measure(self, batch: Batch) -> Table:
         """The statistics of one batch."""

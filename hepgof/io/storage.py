@@ -81,7 +81,10 @@ def _encode(value: Any, arrays: dict[str, Array]) -> Any:
         state = value.to_stored()
     else:
         state = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
-    return {"class": type(value).__name__, "fields": {key: _encode(item, arrays) for key, item in state.items()}}
+    return {
+        "class": type(value).__name__,
+        "fields": {key: _encode(item, arrays) for key, item in state.items()},
+    }
 
 
 def _own(value: Any) -> Any:
@@ -93,7 +96,9 @@ def _own(value: Any) -> Any:
         return hepgof.Histogram.of(value)
     if kind_of(value) == "density":
         return hepgof.Parametric.of(value)
-    raise HepgofError(f"a {kind.__name__} cannot be saved: files hold data and hepgof's own classes, never code")
+    raise HepgofError(
+        f"a {kind.__name__} cannot be saved: files hold data and hepgof's own classes, never code"
+    )
 
 
 def _decode(node: Any, arrays: Mapping[str, Array]) -> Any:

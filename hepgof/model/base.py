@@ -2,15 +2,18 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hepgof.errors import HepgofError
 from hepgof.model.reference import Reference
 from hepgof.types import Array
 
 if TYPE_CHECKING:
     from hepgof.model.auxiliary import Auxiliary
+    from hepgof.model.events import EventModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,11 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.constraint.center)
+
+    @cached_property
+    def shared(self) -> dict[Any, Any]:
+        """Work on this batch that one method leaves for the next."""
+        return {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +90,12 @@ class Model(ABC):
     @abstractmethod
     def observe(self, data: Any) -> Observation:
         """Check the data against the reference, fit the parameters, and decide which toys are valid."""
+
+    def as_events(self) -> "EventModel":
+        """The prediction as simulated events, for the methods that need them."""
+        raise HepgofError(
+            "this method needs events, and the reference is a histogram; use Pearson or Deviance"
+        )
 
     def health(self) -> dict[str, Any]:
         """Checks of the reference, as plain JSON values."""

@@ -11,7 +11,7 @@ import numpy as np
 from hepgof.model import sampling
 from hepgof.model.base import Batch
 from hepgof.model.likelihood import Likelihood, invert
-from hepgof.model.pool import Ragged, key_of
+from hepgof.model.pool import Draw, Ragged, key_of
 from hepgof.types import Array
 
 if TYPE_CHECKING:
@@ -48,7 +48,9 @@ class Cells:
         if not len(self.upper):
             return np.bincount(self.cell, values, self.size)
         shared = values * self.upper
-        return np.bincount(self.cell, values - shared, self.size) + np.bincount(self.cell + 1, shared, self.size)
+        return np.bincount(self.cell, values - shared, self.size) + np.bincount(
+            self.cell + 1, shared, self.size
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +62,29 @@ class EventBatch(Batch):
 
     model: "EventModel"
     at: Array  # parameter values from which fits start
-    removed: Ragged  # the pool's rows that are not in the toy's reference
-    stay: Array | float  # the factor on the weights of the other rows
-    picks: Ragged | None  # the data, as rows of the pool
-    extra: Ragged | None = None  # or the data, as events from outside it
+    chosen: Draw | Ragged | None  # rows of the pool that leave the reference, and are the data
+    extra: Ragged | None = None  # the data instead, as events from outside the pool
+
+    @property
+    def picks(self) -> Ragged | None:
+        """The data as rows of the pool, unless they are `extra`."""
+        return None if self.extra is not None else self._rows
+
+    @property
+    def removed(self) -> Ragged:
+        """The pool's rows that are not in the toy's reference."""
+        return Ragged(_NO_INTS, np.zeros(len(self) + 1, np.int64)) if self.model.exact else self._rows
+
+    @property
+    def stay(self) -> Array | float:
+        """The factor on the weights of the other rows."""
+        return self.chosen.lottery.stay if isinstance(self.chosen, Draw) else 1.0
+
+    @property
+    def _rows(self) -> Ragged:
+        if self.chosen is None:
+            return Ragged(_NO_INTS, np.zeros(len(self) + 1, np.int64))
+        return self.chosen.rows if isinstance(self.chosen, Draw) else self.chosen
 
     @cached_property
     def events(self) -> Ragged:
@@ -89,7 +110,9 @@ class EventBatch(Batch):
             sampling.add_picks(out, rows, self.events.offsets, *_placed(placed), _NO_FLOATS)
         return out
 
-    def reference(self, cells: Cells | None = None, of: Literal["weights", "mass", "squares"] = "weights") -> Array:
+    def reference(
+        self, cells: Cells | None = None, of: Literal["weights", "mass", "squares"] = "weights"
+    ) -> Array:
         """(B, cells): the nominal reference's signed weights, its mass, or its squared weights."""
         out = self._unscaled(cells, of)
         if self.model.normalised:

@@ -10,11 +10,11 @@ import numpy as np
 from hepgof.errors import HepgofError
 from hepgof.lazy import DropsCaches
 from hepgof.model.auxiliary import fit_auxiliary
-from hepgof.model.base import Constraint, Model, Observation
+from hepgof.model.base import Batch, Constraint, Model, Observation
 from hepgof.model.batches import Cells, EventBatch, Locate
 from hepgof.model.learning import learn_response
 from hepgof.model.likelihood import invert
-from hepgof.model.pool import Lottery, Pool, Ragged, can_split
+from hepgof.model.pool import Draw, Lottery, Pool, Ragged, can_split
 from hepgof.model.randomness import per_toy, stream
 from hepgof.model.reference import Reference, is_histogram
 from hepgof.model.response import Response
@@ -37,7 +37,12 @@ class EventModel(Model, DropsCaches):
     """
 
     def __init__(
-        self, reference: Reference, seed: int, reserve: int = 0, exact: bool = False, response: Response | None = None
+        self,
+        reference: Reference,
+        seed: int,
+        reserve: int = 0,
+        exact: bool = False,
+        response: Response | None = None,
     ) -> None:
         self.reference, self.seed, self.exact = reference, seed, exact
         self.auxiliary = fit_auxiliary(reference)
@@ -89,7 +94,9 @@ class EventModel(Model, DropsCaches):
 
     def ratio(self, at: Array) -> Array:
         """r(x; ν) of the pool's events."""
-        return np.exp(self.columns @ self.response.powers(self.padded(at)).astype(np.float32)).astype(np.float64)
+        return np.exp(self.columns @ self.response.powers(self.padded(at)).astype(np.float32)).astype(
+            np.float64
+        )
 
     def hessian(self, at: Array) -> Array:
         """The loss's expected Hessian in the nuisances."""
@@ -97,7 +104,12 @@ class EventModel(Model, DropsCaches):
         slopes = self.columns[:, :size].astype(np.float64)
         slopes[:, curved] += self.columns[:, size:] * at[curved]
         slopes *= np.sqrt(self.mass * self.ratio(at))[:, None]
-        return slopes.T @ slopes + self._padded(self.auxiliary.observed()).precision[0]
+        return slopes.T @ slopes + self.precision
+
+    @property
+    def precision(self) -> Array:
+        """The auxiliary measurements' precision, for all the response's parameters."""
+        return self._padded(self.auxiliary.observed()).precision[0]
 
     def padded(self, at: Array) -> Array:
         """Parameter values, with a 0 for the free normalisation of a shape-only test."""
@@ -116,21 +128,30 @@ class EventModel(Model, DropsCaches):
 
     def draw(self, toys: range, at: Array) -> EventBatch:
         constraint = self._padded(self.auxiliary.draw(self.seed, toys, at))
-        lottery, picks = self._pick("toys", toys, at)
-        removed = _no_rows(len(toys)) if self.exact else picks
-        return EventBatch(constraint, toys, self, self.padded(at), removed, lottery.stay, picks)
+        return EventBatch(constraint, toys, self, self.padded(at), self._pick("toys", toys, at))
+
+    def as_events(self) -> "EventModel":
+        return self
+
+    def adopt(self, batch: Batch) -> EventBatch:
+        """The batch of a model whose `as_events` this is, against this pool."""
+        if isinstance(batch, EventBatch):
+            return batch
+        return self.against(batch.events, batch.constraint, batch.toys)  # type: ignore[attr-defined]
 
     def against(self, events: Ragged, constraint: Constraint, toys: range | None = None) -> EventBatch:
         """Events from outside the pool, against the whole reference."""
         start = self.padded(self.auxiliary.values)
-        return EventBatch(self._padded(constraint), toys, self, start, _no_rows(len(events.counts)), 1.0, None, events)
+        return EventBatch(self._padded(constraint), toys, self, start, None, events)
 
     def observe(self, data: Any) -> Observation:
         events = Ragged.single(self.read(data).values)
         count, constraint = len(events.values), self.auxiliary.observed()
         batch = self.against(events, constraint)
         if np.isnan(batch.fitted).any():
-            raise HepgofError("the fit of the nuisances to the data did not converge; is one of them redundant?")
+            raise HepgofError(
+                "the fit of the nuisances to the data did not converge; is one of them redundant?"
+            )
         size = len(self.auxiliary.names)
         fitted = batch.fitted[0, :size]
         covariance = invert(self.hessian(batch.fitted[0]))[:size, :size] if size else np.empty((0, 0))
@@ -140,12 +161,12 @@ class EventModel(Model, DropsCaches):
         if self.blind and (self.exact or reason is None or self._can_split(at)):
             matched = batch
             if not self.exact:
-                lottery, removed = self._pick("observed", range(1), at)
-                matched = EventBatch(batch.constraint, None, self, self.padded(at), removed, lottery.stay, None, events)
+                left_out = self._pick("observed", range(1), at)
+                matched = EventBatch(batch.constraint, None, self, self.padded(at), left_out, events)
             return Observation(self, at, reason, batch, matched, count, fitted, covariance)
         pooled = self._pooled(events.values)
         rows = Ragged.single(np.arange(len(self.pool), len(pooled.pool), dtype=np.int32))
-        batch = EventBatch(batch.constraint, None, pooled, self.padded(fitted), rows, 1.0, rows)
+        batch = EventBatch(batch.constraint, None, pooled, self.padded(fitted), rows)
         reason = "the simulation is too small, or its weights too large, to split"
         return Observation(pooled, fitted, reason, batch, batch, count, fitted, covariance)
 
@@ -157,7 +178,9 @@ class EventModel(Model, DropsCaches):
         if sample.weights is not None and (sample.weights != 1).any():
             raise HepgofError("the data have weights other than 1; only the reference can be weighted")
         if self.reference.size not in (None, len(sample)):
-            raise HepgofError(f"the data have {len(sample)} events, but the reference has size={self.reference.size}")
+            raise HepgofError(
+                f"the data have {len(sample)} events, but the reference has size={self.reference.size}"
+            )
         self.auxiliary.require_disjoint(sample)
         return sample
 
@@ -191,7 +214,9 @@ class EventModel(Model, DropsCaches):
             rates *= self._true_ratio(at)
             if replicas > 1 and response.noise is not None:
                 spread = np.sqrt(response.noise**2 @ response.powers(at) ** 2)
-                noise = spread[:, None] * stream(self.seed, "shape noise").standard_normal((len(spread), replicas))
+                noise = spread[:, None] * stream(self.seed, "shape noise").standard_normal(
+                    (len(spread), replicas)
+                )
                 noise[:, 0] = 0
                 rates = rates * np.exp(response.combine(self.pool.x, noise)).T
         simulated = rates[:, : len(self.simulation.weights)].sum(axis=1, keepdims=True)
@@ -205,7 +230,9 @@ class EventModel(Model, DropsCaches):
     def _true_ratio(self, at: Array) -> Array:
         """r of the pool's events: each event's own for weight variations, and the learned one otherwise."""
         names, variations = self.auxiliary.names, self.simulation.variations
-        learned = {v.name for v in variations if self.seen or any(s.added is not None for s in v.sides.values())}
+        learned = {
+            v.name for v in variations if self.seen or any(s.added is not None for s in v.sides.values())
+        }
         known = {v.name for v in variations} - learned
         ratio = self.ratio(at[: len(names)] * [name not in known for name in names])
         for name, norm in self.simulation.norms:
@@ -222,8 +249,8 @@ class EventModel(Model, DropsCaches):
     def _lotteries(self) -> dict[bytes, tuple[Lottery, float]]:
         return {}
 
-    def _pick(self, purpose: str, toys: range, at: Array) -> tuple[Lottery, Ragged]:
-        """The lottery at these parameter values, and the rows that it gives these toys."""
+    def _pick(self, purpose: str, toys: range, at: Array) -> Draw:
+        """The rows that these toys take from the pool, at these parameter values."""
         if (entry := self._lotteries.get(at.tobytes())) is None:
             rates = self._rates(at, _REPLICAS)
             if self.exact:
@@ -239,7 +266,7 @@ class EventModel(Model, DropsCaches):
             counts = np.full(len(toys), self.reference.size)
         elif self.normalised:
             counts = per_toy(self.seed, f"{purpose} counts", toys, lambda rng, n: rng.poisson(mean, n))
-        return lottery, lottery.draw(self.seed, purpose, toys, counts)
+        return lottery.draw(self.seed, purpose, toys, counts)
 
     def _moves_null(self, fitted: Array) -> bool:
         shift = np.abs(np.log(self.ratio(fitted) / self.ratio(self.auxiliary.values)))
@@ -249,7 +276,8 @@ class EventModel(Model, DropsCaches):
     def _padded(self, constraint: Constraint) -> Constraint:
         more = self.response.size - constraint.center.shape[1]
         return Constraint(
-            np.pad(constraint.center, ((0, 0), (0, more))), np.pad(constraint.precision, ((0, 0), (0, more), (0, more)))
+            np.pad(constraint.center, ((0, 0), (0, more))),
+            np.pad(constraint.precision, ((0, 0), (0, more), (0, more))),
         )
 
 
@@ -268,7 +296,3 @@ def _known_ratio(variation: Variation, weights: Array, nu: float) -> Array:
 
 def _nowhere(x: Array) -> Array:
     return np.zeros(len(x), np.int32)
-
-
-def _no_rows(toys: int) -> Ragged:
-    return Ragged(np.empty(0, np.int32), np.zeros(toys + 1, np.int64))

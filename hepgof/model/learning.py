@@ -68,14 +68,20 @@ class _Learner:
     """What the fits of all variations share."""
 
     def __init__(self, simulation: Simulation, mass: Array, seed: int) -> None:
-        self.x, self.weights, self.expected = simulation.sample.values, simulation.weights, simulation.expected
+        self.x, self.weights, self.expected = (
+            simulation.sample.values,
+            simulation.weights,
+            simulation.expected,
+        )
         self.rng = stream(seed, "response")
         order = self.rng.permutation(len(self.x))
         self.groups = np.empty(len(self.x), np.intp)
         self.groups[order] = np.arange(len(self.x)) % _GROUPS
         nodes = order[:_NODES]
         self.basis = SmoothBasis.of(self.x[nodes], mass[nodes])
-        self.functions = np.concatenate([self.basis(self.x[i : i + _ROWS]) for i in range(0, len(self.x), _ROWS)])
+        self.functions = np.concatenate(
+            [self.basis(self.x[i : i + _ROWS]) for i in range(0, len(self.x), _ROWS)]
+        )
         self.nodes = np.ascontiguousarray(self.functions[nodes].T)
         self.mass = (mass[nodes] / mass[nodes].sum()).astype(np.float32)
         self.cells = Neighbourhoods.of(self.x[nodes], self.weights[nodes], smallest=400, depth=6)
@@ -175,9 +181,17 @@ class _Learner:
             variance += 1e-3 * share**2 * expected[filled]  # far below what data can resolve
             chi2 += float((residual[filled] ** 2 / variance).sum())
             ndof += int(filled.sum())
-            misfit = max(misfit, float(((residual[filled] ** 2 - variance) / expected[filled]).sum()) / share**2)
+            misfit = max(
+                misfit, float(((residual[filled] ** 2 - variance) / expected[filled]).sum()) / share**2
+            )
         pvalue = float(special.chdtrc(ndof, chi2)) if ndof else 1.0
-        return {"chi2": chi2, "ndof": ndof, "pvalue": pvalue, "misfit": misfit, "ok": pvalue > 1e-4 or misfit < 1}
+        return {
+            "chi2": chi2,
+            "ndof": ndof,
+            "pvalue": pvalue,
+            "misfit": misfit,
+            "ok": pvalue > 1e-4 or misfit < 1,
+        }
 
 
 def _group_sums(groups: Array, weights: Array, functions: Array) -> Array:

@@ -57,7 +57,7 @@ class Likelihood:
     def integral(self, coefficients: Any, rows: Any) -> tuple[Any, Any]:
         """Σ m (exp h - 1 - h), and its gradient in the columns' coefficients."""
         xp = self.xp
-        value, slopes = xp.zeros_like(coefficients[:, 0]), xp.zeros_like(coefficients)
+        value, slopes = xp.zeros_like(coefficients.sum(1)), xp.zeros_like(coefficients)
         single = xp.asarray(coefficients, dtype=xp.float32, device=coefficients.device)
         for points, columns in self.blocks:
             mass = self.mass[rows, points]

@@ -31,7 +31,9 @@ class Range:
         self.low, self.high = low - below, high + above
         k = min(_OUTERMOST, len(x) // 2)
         edges = np.argpartition(x, [k - 1, len(x) - k], axis=0)
-        self.weight = float(max(sizes.mean(), sizes[edges[:k]].mean(0).max(), sizes[edges[-k:]].mean(0).max()))
+        self.weight = float(
+            max(sizes.mean(), sizes[edges[:k]].mean(0).max(), sizes[edges[-k:]].mean(0).max())
+        )
 
     def count(self, data: Array, rate: float) -> tuple[int, float, list[str]]:
         """How many events are outside, a bound on the chance of so many, and the features at fault.
@@ -49,4 +51,8 @@ class Range:
         q = odds / (1 + odds)
         chance = 2 * min(edges * q ** int(beyond.sum(axis=0).max()), float(special.betainc(count, edges, q)))
         at_fault = beyond.any(axis=0).reshape(2, -1).any(axis=0)
-        return count, min(chance, 1.0), [label for label, bad in zip(self.labels, at_fault, strict=True) if bad]
+        return (
+            count,
+            min(chance, 1.0),
+            [label for label, bad in zip(self.labels, at_fault, strict=True) if bad],
+        )

@@ -111,10 +111,11 @@ class Lottery:
         return cls(np.log1p(rates), np.empty(0), 1.0)
 
     @cached_property
-    def _tables(self) -> Array:
+    def tables(self) -> Array:
+        """An alias table for each replica."""
         return np.stack([sampling.alias_table(row) for row in self.intensity])
 
-    def draw(self, seed: int, purpose: str, toys: range, counts: Array | None) -> Ragged:
+    def draw(self, seed: int, purpose: str, toys: range, counts: Array | None) -> "Draw":
         """The toys' picks: `counts` events each, or else every event independently."""
         if counts is None:
             totals = self.intensity.sum(axis=1)
@@ -127,8 +128,24 @@ class Lottery:
         else:
             counts = counts if self.replace else np.minimum(counts, np.count_nonzero(self.intensity[0]) - 1)
             draws = 100 * counts + 1000
-        key = key_of(seed, purpose)
-        return Ragged(*sampling.pick(key, toys.start, draws, counts, self._tables, self.copies, self.replace))
+        return Draw(self, key_of(seed, purpose), toys.start, draws, counts)
+
+
+@dataclass(frozen=True, eq=False)
+class Draw:
+    """All that decides some toys' picks, so that they can be made here or on a device."""
+
+    lottery: Lottery
+    key: np.uint64
+    first: int
+    draws: Array  # the most that each toy makes
+    wanted: Array  # the most events that it takes
+
+    @cached_property
+    def rows(self) -> Ragged:
+        """The picks."""
+        tables, copies, replace = self.lottery.tables, self.lottery.copies, self.lottery.replace
+        return Ragged(*sampling.pick(self.key, self.first, self.draws, self.wanted, tables, copies, replace))
 
 
 def can_split(rates: Array) -> bool:

@@ -24,7 +24,9 @@ def seed_from(rng: Any) -> int:
 
 def stream(seed: int, purpose: str, index: int = 0) -> np.random.Generator:
     """A generator that is independent of those with another seed, purpose or index."""
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(zlib.crc32(purpose.encode()), index)))
+    return np.random.default_rng(
+        np.random.SeedSequence(seed, spawn_key=(zlib.crc32(purpose.encode()), index))
+    )
 
 
 def per_toy(

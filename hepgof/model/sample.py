@@ -187,7 +187,9 @@ def _table(events: Any) -> tuple[Array, tuple[str, ...] | None]:
 
 def _limit_columns(count: int) -> None:
     if count > MAX_COLUMNS:
-        raise HepgofError(f"events have {count} columns; the limit is {MAX_COLUMNS}. Is the array transposed?")
+        raise HepgofError(
+            f"events have {count} columns; the limit is {MAX_COLUMNS}. Is the array transposed?"
+        )
 
 
 def _numbers(values: Any, what: str) -> Array:
@@ -198,7 +200,9 @@ def _numbers(values: Any, what: str) -> Array:
             raise TypeError
         return np.asarray(np.ma.filled(array.astype(np.float64, copy=False), np.nan))
     except (TypeError, ValueError):
-        raise HepgofError(f"{what} must hold plain real numbers, not text or lists of uneven length") from None
+        raise HepgofError(
+            f"{what} must hold plain real numbers, not text or lists of uneven length"
+        ) from None
 
 
 def _require_finite(column: Array, what: str) -> None:

@@ -165,7 +165,9 @@ def _partners(nominal: Sample, varied: Sample) -> Array:
             partner[ours] = theirs
         if len(ours) > 0.9 * len(varied):
             break
-    ordered = any(np.all(np.diff(column) >= 0) and np.ptp(column) > 0 for column in nominal.values.T if len(column))
+    ordered = any(
+        np.all(np.diff(column) >= 0) and np.ptp(column) > 0 for column in nominal.values.T if len(column)
+    )
     if (partner < 0).mean() > 0.5 and len(varied) == len(nominal) and not ordered:
         return np.arange(len(varied))
     return partner

@@ -1,0 +1,257 @@
+"""The points on which toys are weights: the pool's events or, in one dimension, a fine grid."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hepgof.lazy import DropsCaches
+from hepgof.model.base import Batch
+from hepgof.model.batches import Cells, EventBatch
+from hepgof.model.events import EventModel
+from hepgof.model.likelihood import Likelihood, invert
+from hepgof.model.minimise import Minimum
+from hepgof.model.pool import Draw
+from hepgof.nplm.columns import Columns
+from hepgof.nplm.device import basis_memory, find_device, tensor, workspace
+from hepgof.nplm.draws import Drawer
+from hepgof.types import Array
+
+Scale = Callable[[Array], Array]
+
+
+class Points(DropsCaches):
+    """Some features of a model's events, scaled, on a device.
+
+    Args:
+        grid: (low, high, step) in the scaled feature. Each event is shared between its two nearest nodes,
+            so that a sum of f over events is that of f's linear interpolation.
+    """
+
+    def __init__(
+        self,
+        model: EventModel,
+        features: Sequence[int],
+        scale: Scale,
+        device: str,
+        grid: tuple[float, float, float] | None = None,
+    ) -> None:
+        self.model, self.features, self.scale, self.device_name = model, list(features), scale, device
+        self.nodes = None
+        if grid is not None:
+            self.nodes = grid[0] + grid[2] * np.arange(int((grid[1] - grid[0]) / grid[2]) + 2)
+        self.on_gpu = self.device.type == "cuda"
+        self.batch_size = int(
+            np.clip(workspace(self.device) // ((48 if self.on_gpu else 16) * len(self)), 1, 2048)
+        )
+
+    def __len__(self) -> int:
+        return len(self.model.pool if self.nodes is None else self.nodes)
+
+    def scaled(self, x: Array) -> Array:
+        """The coordinates of events that have all the model's columns."""
+        return self.scale(x[:, self.features])
+
+    @cached_property
+    def device(self) -> torch.device:
+        """The device on the machine where this now is."""
+        return find_device(self.device_name)
+
+    @cached_property
+    def x(self) -> Tensor:
+        """The points' coordinates, in float64."""
+        return tensor(
+            self.scaled(self.model.pool.x) if self.nodes is None else self.nodes[:, None], self.device
+        )
+
+    @cached_property
+    def cells(self) -> Cells | None:
+        """The grid, if there is one."""
+        return None if self.nodes is None else self.model.cells(len(self.nodes), self._position)
+
+    @cached_property
+    def mass(self) -> Tensor:
+        """The nominal expected count at each point."""
+        mass = self.model.mass if self.cells is None else self.cells.sums(self.model.mass)
+        return tensor(mass, self.device, torch.float32)
+
+    @cached_property
+    def response(self) -> Tensor:
+        """The nuisances' columns at each point. At a node they are those of all events near it, together."""
+        columns, response, cells = self.model.columns, self.model.response, self.cells
+        if cells is not None:
+            total = cells.sums(self.model.mass)
+            filled = np.flatnonzero(total > 0)
+
+            def mean(values: Array) -> Array:
+                sums = cells.sums(self.model.mass * values)
+                return np.interp(np.arange(len(total)), filled, sums[filled] / total[filled])
+
+            means = np.array([mean(column) for column in columns.T]).reshape(-1, len(total))
+            for k, a in enumerate(response.curved):
+                means[response.size + k] += mean(columns[:, a].astype(np.float64) ** 2) - means[a] ** 2
+            columns = np.ascontiguousarray(means.T)
+        return tensor(columns, self.device, torch.float32)
+
+    def columns(self, functions: Callable[[Tensor], Tensor], width: int, share: float = 1.0) -> Columns:
+        """Functions of the coordinates, then the nuisances' columns, using a share of the device's memory."""
+
+        def compute(rows: slice) -> Tensor:
+            values = functions(self.x[rows])
+            return torch.cat([values, self.response[rows]], 1) if self.response.shape[1] else values
+
+        memory = int(share * basis_memory(self.device))
+        return Columns(compute, len(self), width + self.response.shape[1], self.device, memory)
+
+    @cached_property
+    def nuisance_fit(self) -> "Fit":
+        """The fit of the nuisances alone."""
+        return Fit(self, _nothing, 0, 0.0)
+
+    def toys(self, batch: Batch) -> "Toys":
+        """A batch, as weights on these points. Methods on the same points share the work."""
+        events = self.model.adopt(batch)
+        key = (self.device, id(self) if self.nodes is not None else id(self.model))
+        if key not in batch.shared:
+            batch.shared[key] = self._weights(events)
+        return Toys(self, events, batch.shared[key])
+
+    @cached_property
+    def _drawer(self) -> Drawer:
+        return Drawer(self.device)
+
+    def _weights(self, batch: EventBatch) -> "Weights":
+        on_events = self.nodes is None and batch.extra is None
+        if self.on_gpu and on_events and isinstance(batch.chosen, Draw):
+            return Weights(*self._drawer(batch, batch.chosen))
+        put = partial(tensor, device=self.device, dtype=torch.float32)
+        mass = put(batch.reference(self.cells, "mass"))
+        signed = mass if self.model.pool.positive is None else put(batch.reference(self.cells))
+        return Weights(put(batch.data(self.cells)), signed, mass)
+
+    def _position(self, x: Array) -> Array:
+        assert self.nodes is not None
+        steps = (self.scaled(x)[:, 0] - self.nodes[0]) / (self.nodes[1] - self.nodes[0])
+        return np.clip(steps, 0, len(self.nodes) - 1)
+
+
+@dataclass(eq=False)
+class Weights:
+    """B toys on P points, each (B, P) in float32."""
+
+    data: Tensor
+    reference: Tensor  # signed
+    mass: Tensor
+    nuisances: Minimum | None = None
+
+    @cached_property
+    def difference(self) -> Tensor:
+        """Data less reference."""
+        return self.data - self.reference
+
+
+@dataclass(frozen=True, eq=False)
+class Toys:
+    """A batch on some points. Data from outside the pool are not in `weights`, unless there is a grid."""
+
+    points: Points
+    batch: EventBatch
+    weights: Weights
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    @cached_property
+    def extra(self) -> list[tuple[Tensor, Tensor]]:
+        """Each toy's data from outside the pool: their coordinates, and the nuisances' columns."""
+        points, events = self.points, self.batch.extra
+        if events is None or points.nodes is not None:
+            return []
+        x = tensor(points.scaled(events.values), points.device)
+        columns = tensor(points.model.response.columns(events.values), points.device, torch.float32)
+        return list(zip(x.split(events.counts.tolist()), columns.split(events.counts.tolist()), strict=True))
+
+    @property
+    def nuisances(self) -> Minimum:
+        """The fit of the nuisances alone: Δ is -2 times its value."""
+        if self.weights.nuisances is None:
+            self.weights.nuisances = self.points.nuisance_fit(self, tensor(self.batch.at, self.points.device))
+        return self.weights.nuisances
+
+    @property
+    def delta(self) -> Array:
+        """Δ of each toy, (B, 1); NaN where its fit failed."""
+        return statistic_of(self.nuisances)[:, None]
+
+    def powers(self, nu: Tensor) -> Tensor:
+        """What multiplies the nuisances' columns, in float32."""
+        curved = tensor(self.points.model.response.curved, nu.device, torch.int64)
+        return torch.cat([nu, nu[:, curved] ** 2 / 2], 1).float()
+
+
+class Fit:
+    """NPLM's fit on some points, for f = Φ α with the penalty `penalty` |α|² / 2."""
+
+    def __init__(
+        self,
+        points: Points,
+        functions: Callable[[Tensor], Tensor],
+        rank: int,
+        penalty: float,
+        share: float = 1.0,
+    ) -> None:
+        self.points, self.functions, self.rank, self.penalty = points, functions, rank, penalty
+        self.columns = points.columns(functions, rank, share)
+        self.curved = tensor(points.model.response.curved, points.device, torch.int64)
+        self.guess: tuple[bytes, Tensor] | None = None
+
+    def __call__(self, toys: Toys, nu: Tensor) -> Minimum:
+        """The minimum for each toy, starting from f = 0 and the nuisances `nu`."""
+        device, constraint = self.points.device, toys.batch.constraint
+        start = torch.zeros(len(toys), self.rank + nu.shape[-1], dtype=torch.float64, device=device)
+        start[:, self.rank :] = nu
+        excess = self.columns.sums(toys.weights.difference)
+        if toys.extra and self.columns.width:
+            excess += torch.stack([self._sums(*events) for events in toys.extra])
+        likelihood = Likelihood(
+            torch,
+            self.columns.blocks(len(toys)),
+            toys.weights.mass,
+            excess,
+            self.curved,
+            tensor(constraint.center, device),
+            tensor(constraint.precision, device),
+            self.penalty,
+        )
+        return likelihood.fit(start, self._inverse(toys.batch.at))
+
+    def _sums(self, x: Tensor, response: Tensor) -> Tensor:
+        """The columns, summed over some events."""
+        total = sum(self.functions(part).sum(0, dtype=torch.float64) for part in x.split(4096))
+        return torch.cat([total, response.sum(0, dtype=torch.float64)])  # type: ignore[list-item]
+
+    def _inverse(self, at: Array) -> Tensor:
+        """The inverse of the expected Hessian where the toys are thrown."""
+        if self.guess is None or self.guess[0] != at.tobytes():
+            points, model, size = self.points, self.points.model, self.rank + len(at)
+            powers = tensor(model.response.powers(at), points.device, torch.float32)
+            gram = self.columns.gram(points.mass * torch.exp(points.response @ powers)).cpu().numpy()
+            chain = np.eye(len(gram), size)
+            chain[np.arange(size, len(gram)), self.rank + model.response.curved] = at[model.response.curved]
+            hessian = chain.T @ gram @ chain if len(gram) > size else gram
+            hessian[: self.rank, : self.rank] += self.penalty * np.eye(self.rank)
+            hessian[self.rank :, self.rank :] += model.precision
+            self.guess = at.tobytes(), tensor(invert(hessian), points.device)
+        return self.guess[1]
+
+
+def statistic_of(found: Minimum) -> Array:
+    """-2 times the minimum, on the host; NaN where the fit failed."""
+    return torch.where(found.converged, -2 * found.value, torch.nan).cpu().numpy() + 0.0
+
+
+def _nothing(x: Tensor) -> Tensor:
+    return x[:, :0].float()

@@ -1,0 +1,153 @@
+"""The kernel statistic of Letizia et al., arXiv 2204.02317."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hepgof.errors import HepgofError
+from hepgof.lazy import DropsCaches
+from hepgof.method import Description, Method, Statistic, Values
+from hepgof.model.base import Batch, Model
+from hepgof.model.events import EventModel
+from hepgof.model.minimise import Minimum, minimise
+from hepgof.nplm.basis import Functions, KernelBasis
+from hepgof.nplm.columns import Columns
+from hepgof.nplm.device import basis_memory, check_device
+from hepgof.nplm.kernel import KernelFunction, require_positive
+from hepgof.nplm.points import Points, Toys
+
+MAX_CENTERS = 20_000
+_NODES_PER_WIDTH = 48
+_TOLERANCE = 2e-4
+
+
+@dataclass(frozen=True)
+class PublishedNPLM(Method):
+    """One Newton step of a weighted logistic loss from f = 0, as Falkon takes it, and t at that f.
+
+    With K the kernel between the N events and the centres, W = 1 and s = 1 on data, and W = w and s = -w on
+    the reference:
+
+        α = 2 (Kᵀ W K + 4 N λ K_MM)⁻¹ Kᵀ s        t = 2 [Σ_data f - Σ_reference w (exp f - 1)]
+
+    The paper has no nuisances. Here they are fitted first, which gives Δ, and the reference is reweighted.
+
+    Args:
+        sigma: The width, in the features' own units.
+        centers: How many are drawn, uniformly, from the reference.
+        penalty: λ.
+        device: "auto", "cpu" or "cuda".
+    """
+
+    sigma: float
+    centers: int = 1000
+    penalty: float = 1e-6
+    device: str = "auto"
+
+    unbounded: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        check_device(self.device)
+        require_positive(sigma=[self.sigma], centers=[self.centers], penalty=[self.penalty])
+        if self.centers % 1 or self.centers > MAX_CENTERS:
+            raise HepgofError(f"centers must be a whole number up to {MAX_CENTERS:,}, not {self.centers}")
+
+    def reserve(self) -> int:
+        return int(self.centers)
+
+    def freeze(self, model: Model) -> "NewtonStep":
+        return NewtonStep(self, model.as_events())
+
+
+class NewtonStep(Statistic, DropsCaches):
+    """The published statistic on one basis."""
+
+    matched = True
+    extrapolate = True
+
+    def __init__(self, method: PublishedNPLM, model: EventModel) -> None:
+        self.channels, self.penalty = (f"published NPLM σ={method.sigma:.3g}",), method.penalty
+        x, sigma = model.pool.x[:, model.features], float(method.sigma)
+        centers, grid = x[model.design[: int(method.centers)]], None
+        if x.shape[1] == 1:
+            grid = centers.min() - 7 * sigma, centers.max() + 7 * sigma, sigma / _NODES_PER_WIDTH
+            grid = grid if (grid[1] - grid[0]) / grid[2] < len(x) / 2 else None
+        self.points = Points(model, model.features, np.asarray, method.device, grid)
+        self.batch_size, self.on_gpu = self.points.batch_size, self.points.on_gpu
+        self.basis = KernelBasis.spanning(centers, sigma)
+        if self.basis.rank > 64:
+            weights = model.mass[model.design] * (2 * model.expected / model.mass[model.design].sum())
+            eigenvalues, basis = self.basis.spectrum(x[model.design], weights)
+            self.basis = basis.truncated(eigenvalues, 4 * len(x) * self.penalty, model.expected)
+
+    @cached_property
+    def functions(self) -> Functions:
+        """Φ."""
+        return self.basis.on(self.points.device)
+
+    @cached_property
+    def columns(self) -> Columns:
+        """Φ at the points."""
+        points = self.points
+        memory = basis_memory(points.device)
+        return Columns(
+            lambda rows: self.functions(points.x[rows]), len(points), self.basis.rank, points.device, memory
+        )
+
+    @cached_property
+    def inverse(self) -> Tensor:
+        """The inverse of the expected matrix."""
+        matrix = self.columns.gram(2 * self.points.mass)
+        matrix.diagonal().add_(4 * len(self.points.model.pool) * self.penalty)
+        return torch.linalg.inv(matrix)
+
+    def __call__(self, batch: Batch) -> Values:
+        toys = self.points.toys(batch)
+        weights = toys.weights
+        mass, difference = weights.mass, weights.difference
+        if self.points.model.response.size:
+            ratio = torch.exp(toys.powers(toys.nuisances.x) @ self.points.response.T)
+            mass, difference = mass * ratio, weights.data - weights.reference * ratio
+        extra = [torch.cat([self.functions(part) for part in x.split(4096)]) for x, _ in toys.extra]
+        excess = self.columns.sums(difference)
+        if extra:
+            excess += torch.stack([rows.sum(0, dtype=torch.float64) for rows in extra])
+        found = self._solve(toys, mass, extra, 2 * excess)
+        t = 2 * (found.x * excess).sum(1)
+        alpha = found.x.float()
+        for rows, columns in self.columns.blocks(len(toys)):
+            f = alpha @ columns.T
+            t -= 2 * f.clamp(max=80).exp_().sub_(1).sub_(f).mul_(mass[:, rows]).sum(1)
+        t_host = torch.where(found.converged, t, torch.nan).cpu().numpy()[:, None]
+        return Values(t_host + 0 * toys.delta, delta=toys.delta, fitted=found.x)
+
+    def describe(self, batch: Batch, values: Values) -> list[Description]:
+        f = KernelFunction.of(self.points, self.basis, values.fitted[0])
+        return [Description(details={"sigma": self.basis.sigma, "rank": self.basis.rank}, alternative=f)]
+
+    def _solve(self, toys: Toys, mass: Tensor, extra: list[Tensor], target: Tensor) -> Minimum:
+        """α for each toy, as the minimum of a quadratic."""
+        batch, data = toys.batch, toys.weights.data
+        events = torch.full_like(target[:, :1], len(self.points.model.pool))
+        if batch.extra is not None:
+            events += torch.as_tensor(batch.counts - batch.removed.counts, device=events.device)[:, None]
+        ridge = 4 * self.penalty * events
+
+        def objective(x: Tensor, rows: Any) -> tuple[Tensor, Tensor]:
+            numbers = range(len(toys)) if rows is None or not extra else rows.tolist()
+            rows = slice(None) if rows is None else rows
+            product, alpha = ridge[rows] * x, x.float()
+            for points, columns in self.columns.blocks(len(x)):
+                product += (alpha @ columns.T).mul_(mass[rows, points] + data[rows, points]) @ columns
+            if extra:
+                product += torch.stack(
+                    [(extra[b] @ a) @ extra[b] for a, b in zip(alpha, numbers, strict=True)]
+                )
+            return (x * (product / 2 - target[rows])).sum(1), product - target[rows]
+
+        at_zero = torch.zeros_like(target[:, 0]), -target
+        return minimise(torch, objective, torch.zeros_like(target), self.inverse, _TOLERANCE, at_zero)
