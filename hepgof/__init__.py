@@ -28,12 +28,15 @@ _PUBLIC = {
     "RPS": "classical.spacings",
     "C2ST": "classical.c2st",
     "KernelNPLM": "nplm.kernel",
+    "FeatureNPLM": "nplm.kernel",
+    "LocalScan": "nplm.scan",
     "PublishedNPLM": "nplm.published",
     "NeuralNPLM": "nplm.neural",
     "Calibration": "inference.calibration",
     "calibrate": "inference.calibration",
     "goodness_of_fit": "inference.calibration",
     "Result": "inference.result",
+    "sensitivity": "inference.sensitivity",
     "closure": "inference.closure",
 }
 __all__ = sorted(_PUBLIC)

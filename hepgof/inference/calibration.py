@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hepgof.errors import HepgofError
-from hepgof.inference.judging import judge, with_outside
+from hepgof.inference.judging import distinct, judge, with_outside
 from hepgof.inference.recommended import recommended_methods
 from hepgof.inference.result import Result
 from hepgof.inference.toys import Job, Table, part_of, throw
@@ -63,10 +63,7 @@ class Calibration(DropsCaches):
 
     def evaluate(self, data: Any, *, executor: Any = None, progress: Progress | None = None) -> Result:
         """Test the data. Where the stored toys are not valid for them, new ones are thrown and a note says so."""
-        if self.thrown is not None and len(self.thrown.table) != self.toys:
-            raise HepgofError(
-                f"this shard has {len(self.thrown.table)} of {self.toys} toys; merge the shards first"
-            )
+        self._require_whole()
         observation = self.model.observe(data)
         job = self._job(observation)
         null, notes = self._null(job, observation.reason, executor, progress)
@@ -93,11 +90,7 @@ class Calibration(DropsCaches):
     @property
     def names(self) -> list[str]:
         """The keys of a result's `by_method`."""
-        kinds = [type(method).__name__ for method in self.methods]
-        return [
-            f"{kind} {kinds[: k + 1].count(kind)}" if kinds.count(kind) > 1 else kind
-            for k, kind in enumerate(kinds)
-        ]
+        return distinct([type(method).__name__ for method in self.methods])
 
     @cached_property
     def model(self) -> Model:
@@ -125,8 +118,7 @@ class Calibration(DropsCaches):
         total = self.toys + _count(toys)
         if self.thrown is None:
             return replace(self, toys=total)
-        if len(self.thrown.table) != self.toys:
-            raise HepgofError("a shard cannot be extended; merge the shards first")
+        self._require_whole()
         if not (self.thrown.serves(job.at, job.model.seen) and self._reproduces(job, self.thrown)):
             raise HepgofError("the stored toys were thrown for other data or by other code; calibrate again")
         table = Table.join([self.thrown.table, throw(job, range(self.toys, total), executor, progress)])
@@ -173,6 +165,24 @@ class Calibration(DropsCaches):
         if thrown := content.pop("thrown", None):
             thrown = Thrown(**thrown | {"table": Table(**thrown["table"])})
         return cls(**content, thrown=thrown, trusted=False)
+
+    def blind_job(self, purpose: str) -> Job:
+        """The job behind the blind toys, for studies that throw more of them."""
+        if not self.model.blind:
+            raise HepgofError(
+                f"{purpose} needs toys without data: a model with no free parameters, or a simulation of "
+                "200 or more events and at least 4 times the data's size, with few weights above 0.5"
+            )
+        return self._job()
+
+    def blind_toys(self) -> Table:
+        """The toys at the auxiliary fit."""
+        self._require_whole()
+        return self._null(self._job(), None, None, None)[0]
+
+    def _require_whole(self) -> None:
+        if self.thrown is not None and (held := len(self.thrown.table)) != self.toys:
+            raise HepgofError(f"this shard has {held} of {self.toys} toys; merge the shards first")
 
     def __repr__(self) -> str:
         held = 0 if self.thrown is None else len(self.thrown.table)

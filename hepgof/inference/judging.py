@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,21 @@ from hepgof.model.likelihood import invert
 from hepgof.types import Array
 
 
+def distinct(names: Sequence[str]) -> list[str]:
+    """The names, with a number after those that repeat."""
+    return [f"{name} {names[: k + 1].count(name)}" if names.count(name) > 1 else name for k, name in enumerate(names)]
+
+
 def shares(statistics: Sequence[Statistic]) -> Array:
     """Each channel's share of the trials factor. Methods count equally, however many channels they have."""
     return np.concatenate([np.full(len(s.channels), 1 / len(s.channels)) for s in statistics]) / len(
         statistics
     )
+
+
+def columns_of(statistics: Sequence[Statistic]) -> list[slice]:
+    """Where each method's channels are in a table."""
+    return [slice(*ends) for ends in pairwise(accumulate((len(s.channels) for s in statistics), initial=0))]
 
 
 def judge(
@@ -31,15 +41,13 @@ def judge(
     batches = [observation.matched if statistic.matched else observation.batch for statistic in statistics]
     values = [statistic(batch) for statistic, batch in zip(statistics, batches, strict=True)]
     observed = Table.of(values).standard[0]
-    edges = np.cumsum([0, *(len(statistic.channels) for statistic in statistics)])
     by_method = {}
-    for k, (start, stop) in enumerate(pairwise(edges)):
-        statistic, columns = statistics[k], slice(start, stop)
+    for k, (statistic, columns) in enumerate(zip(statistics, columns_of(statistics), strict=True)):
         if np.isnan(observed[columns]).any():
             raise HepgofError(f"{names[k]} has no value on these data: its fit failed, or they are too few")
         tested = "rate and shape" if statistic.tests_rate and observation.model.tests_rate else "shape"
         local = {
-            statistic.channels[c]: _local(statistic, c, values[k], description, null, start + c, tested)
+            distinct(statistic.channels)[c]: _local(statistic, c, values[k], description, null, columns.start + c, tested)
             for c, description in enumerate(statistic.describe(batches[k], values[k]))
         }
         standing = rank(observed[columns], null.standard[:, columns])
@@ -47,7 +55,7 @@ def judge(
     weights = shares(statistics)
     standing = rank(observed, null.standard, weights)
     channels = [result for method in by_method.values() for result in method.by_channel.values()]
-    fired = list(by_method.values())[int(np.searchsorted(edges, standing.channel, "right")) - 1]
+    fired = [method for method in by_method.values() for _ in method.by_channel][standing.channel]
     model = observation.model
     health = model.health() | {
         "toy_scheme": model.scheme,

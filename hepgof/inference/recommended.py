@@ -2,14 +2,25 @@
 
 from hepgof.method import Method
 from hepgof.model.reference import Reference
+from hepgof.model.sample import Sample
 
 
 def recommended_methods(reference: Reference) -> tuple[Method, ...]:
-    """G² for histograms, and NPLM for events."""
+    """G² for histograms. For events: joint kernels, a local scan and, among several, each feature alone."""
     if reference.kind == "histogram":
         from hepgof.classical.binned import Deviance
 
         return (Deviance(),)
-    from hepgof.nplm.kernel import KernelNPLM
+    from hepgof.nplm.kernel import FeatureNPLM, KernelNPLM
+    from hepgof.nplm.scan import LocalScan
 
-    return (KernelNPLM(),)
+    return (KernelNPLM(), LocalScan(), *([FeatureNPLM()] if _dimension(reference) > 1 else []))
+
+
+def _dimension(reference: Reference) -> int:
+    source = reference.source
+    if reference.kind == "density":
+        from hepgof.model.parametric import Parametric
+
+        return Parametric.of(source).dimension
+    return len(reference.features or (source if isinstance(source, Sample) else source[0].events).labels)

@@ -1,6 +1,6 @@
 """The toy loop."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -55,6 +55,7 @@ class Job:
     model: Model
     statistics: Sequence[Statistic]
     at: Array
+    injection: Callable[[Model, Batch], Batch] | None = None  # changes each batch's data
 
     @property
     def batch_size(self) -> int:
@@ -69,6 +70,7 @@ class Job:
 
     def measure(self, batch: Batch) -> Table:
         """The statistics of one batch."""
+        batch = self.injection(self.model, batch) if self.injection else batch
         return Table.of([statistic(batch) for statistic in self.statistics])
 
 
@@ -88,6 +90,11 @@ def throw(job: Job, toys: range, executor: Any = None, progress: Progress | None
         if progress:
             progress(done, len(toys))
     return Table.join([tables[k] for k in range(len(blocks))])
+
+
+def part_of_progress(progress: Progress | None, k: int, parts: int) -> Progress | None:
+    """What reports step k of several equal steps to `progress`."""
+    return None if progress is None else lambda done, total: progress(1000 * k + 1000 * done // total, 1000 * parts)
 
 
 def split(toys: range, most: int) -> list[range]:

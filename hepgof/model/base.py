@@ -14,6 +14,7 @@ from hepgof.types import Array
 if TYPE_CHECKING:
     from hepgof.model.auxiliary import Auxiliary
     from hepgof.model.events import EventModel
+    from hepgof.model.pool import Ragged
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +91,10 @@ class Model(ABC):
     @abstractmethod
     def observe(self, data: Any) -> Observation:
         """Check the data against the reference, fit the parameters, and decide which toys are valid."""
+
+    def with_events(self, batch: Batch, events: "Ragged", instead: bool) -> Batch:
+        """A batch of toys whose data gain these events, or are these events `instead`."""
+        raise HepgofError("a signal can be injected into events or a distribution, not into a histogram")
 
     def as_events(self) -> "EventModel":
         """The prediction as simulated events, for the methods that need them."""

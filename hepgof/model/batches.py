@@ -63,12 +63,13 @@ class EventBatch(Batch):
     model: "EventModel"
     at: Array  # parameter values from which fits start
     chosen: Draw | Ragged | None  # rows of the pool that leave the reference, and are the data
-    extra: Ragged | None = None  # the data instead, as events from outside the pool
+    extra: Ragged | None = None  # data from outside the pool
+    injected: bool = False  # `extra` adds to the chosen rows, and does not take their place as the data
 
     @property
     def picks(self) -> Ragged | None:
-        """The data as rows of the pool, unless they are `extra`."""
-        return None if self.extra is not None else self._rows
+        """The data that are rows of the pool, if any."""
+        return self._rows if self.extra is None or self.injected else None
 
     @property
     def removed(self) -> Ragged:
@@ -89,25 +90,26 @@ class EventBatch(Batch):
     @cached_property
     def events(self) -> Ragged:
         """Each toy's data, with all columns."""
-        if self.picks is not None:
-            return Ragged(self.model.pool.x[self.picks.values], self.picks.offsets)
-        assert self.extra is not None
-        return self.extra
+        if self.picks is None:
+            assert self.extra is not None
+            return self.extra
+        own = Ragged(self.model.pool.x[self.picks.values], self.picks.offsets)
+        return own if self.extra is None else own.joined(self.extra)
 
     @property
     def counts(self) -> Array:
         """The number of data events in each toy."""
-        return (self.picks or self.events).counts
+        return np.sum([part.counts for part in (self.picks, self.extra) if part is not None], axis=0)
 
     def data(self, cells: Cells | None = None) -> Array:
         """(B, cells): the data's counts. Without `cells`, the `extra` events are not among them."""
         out = self._zeros(cells)
         if self.picks is not None:
             sampling.add_picks(out, self.picks.values, self.picks.offsets, *_placed(cells), _NO_FLOATS)
-        elif cells is not None:
-            rows = np.arange(len(self.events.values), dtype=np.int32)
-            placed = Cells.of(self.events.values, cells.size, cells.locate)
-            sampling.add_picks(out, rows, self.events.offsets, *_placed(placed), _NO_FLOATS)
+        if self.extra is not None and cells is not None:
+            rows = np.arange(len(self.extra.values), dtype=np.int32)
+            placed = Cells.of(self.extra.values, cells.size, cells.locate)
+            sampling.add_picks(out, rows, self.extra.offsets, *_placed(placed), _NO_FLOATS)
         return out
 
     def reference(

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -129,6 +130,13 @@ class EventModel(Model, DropsCaches):
     def draw(self, toys: range, at: Array) -> EventBatch:
         constraint = self._padded(self.auxiliary.draw(self.seed, toys, at))
         return EventBatch(constraint, toys, self, self.padded(at), self._pick("toys", toys, at))
+
+    def with_events(self, batch: Batch, events: Ragged, instead: bool) -> EventBatch:
+        assert isinstance(batch, EventBatch) and isinstance(batch.chosen, Draw)
+        chosen = batch.chosen
+        if self.reference.size is not None and not instead:
+            chosen = replace(chosen, wanted=np.maximum(chosen.wanted - events.counts, 0))
+        return replace(batch, chosen=chosen, extra=events, injected=not instead)
 
     def as_events(self) -> "EventModel":
         return self

@@ -2,7 +2,7 @@
 
 With h = f(x) + log r(x; ν), where f = Φ α, the loss is
 
-    Σ_reference [w h + m (exp h - 1 - h)] - Σ_data h + penalty |α|² / 2 + χ²_auxiliary(ν) / 2
+    Σ_reference [w h + m (exp h - 1 - h)] - Σ_data h + penalty |α|² / 2 - log [L(ν | A) / L(0 | A)]
 
 The mass m is the weight w where weights are positive, which gives NPLM's loss. With negative weights it is
 |w| times the local mean sign: as good an estimate of the integral, and one that keeps the loss convex.
@@ -45,10 +45,10 @@ class Likelihood:
         coefficients = xp.concat([x, nu[:, self.curved] ** 2 / 2], axis=1)
         value, slopes = self.integral(coefficients, rows)
         slopes -= self.excess[rows]
-        shift = nu - self.center[rows]
         precision = self.precision if len(self.precision) == 1 else self.precision[rows]
-        pull = (precision @ shift[:, :, None])[:, :, 0]
-        value += (self.penalty * (alpha**2).sum(1) + (shift * pull).sum(1)) / 2
+        curvature, tilt = ((precision @ part[:, :, None])[:, :, 0] for part in (nu, self.center[rows]))
+        pull = curvature - tilt
+        value += (self.penalty * (alpha**2).sum(1) + (nu * (pull - tilt)).sum(1)) / 2
         value -= (coefficients * self.excess[rows]).sum(1)
         gradient = slopes[:, : x.shape[1]] + xp.concat([self.penalty * alpha, pull], axis=1)
         gradient[:, rank + self.curved] += slopes[:, x.shape[1] :] * nu[:, self.curved]

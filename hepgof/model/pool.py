@@ -32,6 +32,11 @@ class Ragged:
         """How many rows each toy has."""
         return np.diff(self.offsets)
 
+    def joined(self, other: "Ragged") -> "Ragged":
+        """Each toy's rows here, then its rows there."""
+        values = np.insert(self.values, np.repeat(self.offsets[1:], other.counts), other.values, axis=0)
+        return Ragged(values, self.offsets + other.offsets)
+
     def __getitem__(self, toy: int) -> Array:
         return self.values[self.offsets[toy] : self.offsets[toy + 1]]
 

@@ -8,7 +8,7 @@ from scipy.linalg import lapack, solve_triangular
 from torch import Tensor
 
 from hepgof.model.scaling import squared_distances
-from hepgof.nplm.device import tensor
+from hepgof.nplm.device import block_elements, tensor
 from hepgof.types import Array
 
 _RESOLVED = 1e-9  # a centre that adds less than this to the span of the others is left out
@@ -81,10 +81,19 @@ class Functions:
         self.transform = tensor(basis.transform, device, self.dtype)
 
     def __call__(self, x: Tensor) -> Tensor:
+        return (self._kernel(x) @ self.transform).float()
+
+    def total(self, x: Tensor) -> Tensor:
+        """Φ summed over these points, in float64."""
+        step = max(256, block_elements(x.device) // len(self.transform))
+        sums = torch.stack([self._kernel(part).sum(0) for part in x.split(step)])
+        return sums.sum(0, dtype=torch.float64) @ self.transform.double()
+
+    def _kernel(self, x: Tensor) -> Tensor:
         x = ((x - self.origin) / self.sigma).clamp(-1e9, 1e9)
         terms = torch.cat([x, (x**2).sum(1, keepdim=True), torch.ones_like(x[:, :1])], 1)
         exponent = (terms.to(self.factors.dtype) @ self.factors).to(self.dtype)
-        return (exponent.clamp_(-30, 0).exp_() @ self.transform).float()  # the floor avoids slow denormals
+        return exponent.clamp_(-30, 0).exp_()  # the floor avoids slow denormals
 
 
 def gaussian(x: Array, centers: Array, sigma: float) -> Array:

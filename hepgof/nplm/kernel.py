@@ -1,6 +1,6 @@
 """NPLM with Gaussian kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -14,10 +14,9 @@ from hepgof.errors import HepgofError
 from hepgof.lazy import DropsCaches
 from hepgof.method import Description, Method, Statistic, Values
 from hepgof.model.base import Batch, Model
-from hepgof.model.events import EventModel
-from hepgof.model.randomness import stream
-from hepgof.model.scaling import Scaling, typical_distances
-from hepgof.nplm.basis import KernelBasis, pivoted_centers
+from hepgof.model.scaling import typical_distances
+from hepgof.nplm.basis import KernelBasis
+from hepgof.nplm.design import Design
 from hepgof.nplm.device import check_device, tensor
 from hepgof.nplm.points import Fit, Points, statistic_of
 from hepgof.types import Array
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
 _PENALTY = 0.5  # as a prior, it expects f to be of order 1
 _MOST_CENTERS = 600
 _MOST_DOF = 150  # beyond this many effective degrees of freedom, the penalty rises
-_CANDIDATES = 8000  # events among which centres are chosen
 _NODES_PER_WIDTH = 24
 
 
@@ -72,10 +70,37 @@ class KernelNPLM(Method):
         return PublishedNPLM(sigma, centers, penalty, device)
 
     def freeze(self, model: Model) -> "KernelFits":
-        events = model.as_events()
-        return KernelFits(
-            choose_kernels(events, events.features, self.sigma, self.penalty, self.device, "KernelNPLM")
-        )
+        design = Design.of(model.as_events(), self.device)
+        near, typical = typical_distances(design.x, [0.25, 0.5])
+        widths = [near, 1.5 * typical, 4 * typical] if self.sigma is None else np.atleast_1d(self.sigma)
+        return KernelFits(choose_kernels("KernelNPLM", design, widths, self.penalty))
+
+
+@dataclass(frozen=True)
+class FeatureNPLM(Method):
+    """`KernelNPLM` on each feature alone, with a narrow and a wide kernel.
+
+    A change in one feature of many is diluted in a joint fit, and stands out here. The nuisances are
+    fitted to that feature's distribution.
+
+    Args:
+        device: "auto", "cpu" or "cuda".
+    """
+
+    device: str = "auto"
+
+    unbounded: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        check_device(self.device)
+
+    def freeze(self, model: Model) -> "KernelFits":
+        events, kernels = model.as_events(), []
+        for j in events.features:
+            design = Design.of(events, self.device, [j])
+            near, typical = typical_distances(design.x, [0.25, 0.5])
+            kernels += choose_kernels(f"FeatureNPLM {events.labels[j]}", design, [near, 3 * typical])
+        return KernelFits(kernels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,38 +113,19 @@ class Kernel:
     penalty: float
 
 
-def choose_kernels(
-    model: EventModel, features: Sequence[int], sigma: Any, penalty: float | None, device: str, name: str
-) -> list[Kernel]:
-    """A kernel on these features for each width, from the model's design events."""
-    design = model.pool.x[model.design][:, features]
-    scaling = Scaling.of(design)
-    x, weights = scaling(design), model.mass[model.design]
-    weights = weights * (model.expected / weights.sum()) if weights.any() else weights
-    widths = default_widths(x) if sigma is None else np.atleast_1d(sigma)
-    grid = None
-    if len(features) == 1:
-        low, high = float(x.min()) - 1, float(x.max()) + 1
-        grid = low, high, max(min(*widths, 1.0) / _NODES_PER_WIDTH, (high - low) / 20_000)
-    points = Points(model, features, scaling, device, grid)
-    kernels = []
+def choose_kernels(name: str, design: Design, widths: Iterable[float], penalty: float | None = None) -> list[Kernel]:
+    """A kernel for each width."""
+    model, widths = design.model, [float(width) for width in widths]
+    points, kernels = design.points(min(*widths, 1.0) / _NODES_PER_WIDTH), []
     for k, width in enumerate(widths):
         enough = 0.1 * (penalty or _PENALTY) / model.expected
-        centers = pivoted_centers(
-            x[:_CANDIDATES], width, _MOST_CENTERS, enough, stream(model.seed, "centres", k)
-        )
-        eigenvalues, basis = KernelBasis.spanning(centers, float(width)).spectrum(x, weights)
+        centers = design.centers(width, _MOST_CENTERS, enough, k)
+        eigenvalues, basis = KernelBasis.spanning(centers, width).spectrum(design.x, design.weights)
         strength = penalty or _limiting_penalty(eigenvalues)
-        if grid is None:
+        if points.nodes is None:
             basis = basis.truncated(eigenvalues, strength, model.expected)
         kernels.append(Kernel(f"{name} σ={width:.3g}", points, basis, strength))
     return kernels
-
-
-def default_widths(x: Array) -> Array:
-    """A width for near neighbours, one for typical pairs of events, and one for the whole sample."""
-    near, typical = typical_distances(x, [0.25, 0.5])
-    return np.array([near, 1.5 * typical, 4 * typical])
 
 
 def _limiting_penalty(eigenvalues: Array) -> float:
@@ -145,10 +151,7 @@ class KernelFits(Statistic, DropsCaches):
     def fits(self) -> list[Fit]:
         """Each kernel's basis on its points."""
         ranks = sum(kernel.basis.rank for kernel in self.kernels)
-        return [
-            Fit(k.points, k.basis.on(k.points.device), k.basis.rank, k.penalty, k.basis.rank / ranks)
-            for k in self.kernels
-        ]
+        return [Fit(k.points, k.basis, k.penalty, k.basis.rank / ranks) for k in self.kernels]
 
     def __call__(self, batch: Batch) -> Values:
         taus, deltas, alphas = [], [], []

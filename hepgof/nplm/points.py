@@ -15,6 +15,7 @@ from hepgof.model.events import EventModel
 from hepgof.model.likelihood import Likelihood, invert
 from hepgof.model.minimise import Minimum
 from hepgof.model.pool import Draw
+from hepgof.nplm.basis import KernelBasis
 from hepgof.nplm.columns import Columns
 from hepgof.nplm.device import basis_memory, find_device, tensor, workspace
 from hepgof.nplm.draws import Drawer
@@ -109,7 +110,7 @@ class Points(DropsCaches):
     @cached_property
     def nuisance_fit(self) -> "Fit":
         """The fit of the nuisances alone."""
-        return Fit(self, _nothing, 0, 0.0)
+        return Fit(self)
 
     def toys(self, batch: Batch) -> "Toys":
         """A batch, as weights on these points. Methods on the same points share the work."""
@@ -124,7 +125,7 @@ class Points(DropsCaches):
         return Drawer(self.device)
 
     def _weights(self, batch: EventBatch) -> "Weights":
-        on_events = self.nodes is None and batch.extra is None
+        on_events = self.nodes is None and batch.extra is None and not self.model.exact
         if self.on_gpu and on_events and isinstance(batch.chosen, Draw):
             return Weights(*self._drawer(batch, batch.chosen))
         put = partial(tensor, device=self.device, dtype=torch.float32)
@@ -196,15 +197,11 @@ class Fit:
     """NPLM's fit on some points, for f = Φ α with the penalty `penalty` |α|² / 2."""
 
     def __init__(
-        self,
-        points: Points,
-        functions: Callable[[Tensor], Tensor],
-        rank: int,
-        penalty: float,
-        share: float = 1.0,
+        self, points: Points, basis: KernelBasis | None = None, penalty: float = 0.0, share: float = 1.0
     ) -> None:
-        self.points, self.functions, self.rank, self.penalty = points, functions, rank, penalty
-        self.columns = points.columns(functions, rank, share)
+        self.points, self.rank, self.penalty = points, basis.rank if basis else 0, penalty
+        self.functions = basis.on(points.device) if basis else None
+        self.columns = points.columns(self.functions or _nothing, self.rank, share)
         self.curved = tensor(points.model.response.curved, points.device, torch.int64)
         self.guess: tuple[bytes, Tensor] | None = None
 
@@ -230,8 +227,8 @@ class Fit:
 
     def _sums(self, x: Tensor, response: Tensor) -> Tensor:
         """The columns, summed over some events."""
-        total = sum(self.functions(part).sum(0, dtype=torch.float64) for part in x.split(4096))
-        return torch.cat([total, response.sum(0, dtype=torch.float64)])  # type: ignore[list-item]
+        totals = [self.functions.total(x)] if self.functions else []
+        return torch.cat([*totals, response.sum(0, dtype=torch.float64)])
 
     def _inverse(self, at: Array) -> Tensor:
         """The inverse of the expected Hessian where the toys are thrown."""

@@ -1,0 +1,177 @@
+"""How well a test would see a given departure from the reference."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from hepgof.errors import HepgofError
+from hepgof.inference.calibration import Calibration, calibrate
+from hepgof.inference.judging import columns_of, shares
+from hepgof.inference.pvalues import rank, significance
+from hepgof.inference.result import FORMAT_VERSION, plain
+from hepgof.inference.toys import Table, part_of_progress, throw
+from hepgof.method import Method
+from hepgof.model.injection import Injection, Source
+from hepgof.model.reference import Reference
+from hepgof.types import Array, Progress
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Outcome:
+    """The significances of many trials, at one yield and sample size.
+
+    Attributes:
+        size: The reference's expected count, or its fixed size.
+        events: The expected number of injected events, or of the alternative's.
+        significances: Each trial's Z. None can exceed `highest`.
+        toys: The null toys behind each Z.
+        ideal: The median Z of the best test for this very alternative, where its density is known.
+        by_method: The same for each method alone, if there are several.
+    """
+
+    size: float
+    events: float
+    significances: Array
+    toys: int
+    ideal: float | None = None
+    by_method: Mapping[str, "Outcome"] = field(default_factory=dict)
+
+    @property
+    def median(self) -> float:
+        """The median Z."""
+        return float(np.median(self.significances))
+
+    @property
+    def band(self) -> tuple[float, float]:
+        """The range of the central 68% of trials."""
+        low, high = np.quantile(self.significances, [0.16, 0.84])
+        return float(low), float(high)
+
+    @property
+    def highest(self) -> float:
+        """The largest Z that the toys resolve."""
+        return significance(1 / (self.toys + 1))
+
+    @property
+    def is_bound(self) -> bool:
+        """Whether the median is only a lower bound."""
+        return self.median >= self.highest - 1e-9
+
+    @property
+    def error(self) -> float:
+        """The standard error of the median, from the numbers of trials and of toys."""
+        z, tail = self.median, float(special.ndtr(-self.median))
+        spread = max(z - self.band[0], self.band[1] - z)
+        from_toys = tail * (1 - tail) / self.toys * 2 * np.pi * np.exp(z**2)
+        return float(np.sqrt(np.pi / 2 * spread**2 / len(self.significances) + from_toys))
+
+    def power(self, threshold: Any) -> Any:
+        """The share of trials with Z above a threshold, or above each of several."""
+        return (self.significances > np.asarray(threshold)[..., None]).mean(axis=-1)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for strict JSON."""
+        summary = {key: getattr(self, key) for key in ("median", "band", "error", "is_bound")}
+        return plain(vars(self) | summary | {"by_method": {k: v.to_dict() for k, v in self.by_method.items()}})
+
+    def __repr__(self) -> str:
+        ideal = "" if self.ideal is None else f", ideal {self.ideal:.1f}"
+        return (
+            f"{self.events:g} events, {self.size:g} in the reference: median Z {'≥' if self.is_bound else '='} "
+            f"{self.median:.2f} (68%: {self.band[0]:.2f} to {self.band[1]:.2f}){ideal}"
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sensitivity:
+    """One outcome for each sample size and yield, in that order."""
+
+    outcomes: tuple[Outcome, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for strict JSON."""
+        return {"format_version": FORMAT_VERSION, "outcomes": [outcome.to_dict() for outcome in self.outcomes]}
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self.outcomes))
+
+
+def sensitivity(
+    reference: Reference | Calibration,
+    methods: Method | Sequence[Method] | None = None,
+    *,
+    signal: Any = None,
+    alternative: Any = None,
+    yields: float | Sequence[float] | None = None,
+    sizes: Sequence[float] | None = None,
+    ratio: Callable[[Array], Array] | None = None,
+    trials: int = 200,
+    toys: int = 1000,
+    rng: Any = None,
+    executor: Any = None,
+    progress: Progress | None = None,
+) -> Sensitivity:
+    """The significance that toys would have with a signal added, or if they came from an alternative.
+
+    Args:
+        reference: A Reference, or a Calibration, whose methods and toys then serve many studies.
+        signal: Events or a distribution, to be added to the data.
+        alternative: Events or a distribution, from which all the data come instead. Events must be
+            independent of the reference's, and several times as many as one trial takes.
+        yields: The expected events from either, at the reference's own size. An alternative's default is
+            the reference's yield.
+        sizes: Other sizes of the data set. The yields scale along, and each size throws its own toys.
+        ratio: The signal's or alternative's density over the reference's, both normalised to 1, on (n, d)
+            events. It gives the ideal Z, and is not needed where both are distributions.
+        trials: How many data sets are tested, at each size and yield.
+    """
+    if (signal is None) == (alternative is None):
+        raise HepgofError("give either signal= (added to the data) or alternative= (the data's source)")
+    if signal is not None and yields is None:
+        raise HepgofError("a signal needs yields=, its expected number of events")
+    if isinstance(reference, Calibration):
+        if methods is not None:
+            raise HepgofError("a calibration brings its own methods")
+        base, methods, toys, rng = reference.reference, reference.methods, reference.toys, reference.seed
+    else:
+        base = reference
+    key = "expected" if base.size is None else "size"
+    calibrations: Any = [reference] if sizes is None else [replace(base, **{key: size}) for size in sizes]
+    steps, step, outcomes = len(calibrations) * (1 + np.size(yields)), 0, []
+    for calibration in calibrations:
+        if not isinstance(calibration, Calibration):
+            report = part_of_progress(progress, step, steps)
+            calibration = calibrate(calibration, methods, toys=toys, rng=rng, executor=executor, progress=report)
+        job, null = calibration.blind_job("a sensitivity study"), calibration.blind_toys()
+        source = Source.of(alternative if signal is None else signal, job.model)
+        scale = 1.0 if sizes is None else job.model.expected / _yield_of(base)
+        for events in [job.model.expected] if yields is None else np.atleast_1d(yields) * scale:
+            step += 1
+            injection = Injection(source, float(events), instead=signal is None)
+            numbers = range(calibration.toys, calibration.toys + trials)
+            table = throw(replace(job, injection=injection), numbers, executor, part_of_progress(progress, step, steps))
+            outcome = _outcome(calibration, table, null, float(events))
+            outcomes.append(replace(outcome, ideal=injection.ideal_significance(job.model, ratio)))
+        step += 1
+    return Sensitivity(tuple(outcomes))
+
+
+def _yield_of(reference: Reference) -> float:
+    from hepgof.model.simulation import read_simulation
+
+    return reference.expected or reference.size or read_simulation(reference).expected
+
+
+def _outcome(calibration: Calibration, trials: Table, null: Table, events: float) -> Outcome:
+    def of(columns: slice, weights: Array | None = None) -> Outcome:
+        rows, toys = trials.standard[:, columns], null.standard[:, columns]
+        pvalues = [1.0 if np.isnan(row).any() else rank(row, toys, weights).pvalue for row in rows]
+        z = np.array([significance(p, len(null)) for p in pvalues])
+        return Outcome(calibration.model.expected, events, z, len(null))
+
+    statistics = calibration.statistics
+    parts = dict(zip(calibration.names, map(of, columns_of(statistics)), strict=True)) if len(statistics) > 1 else {}
+    return replace(of(slice(None), shares(statistics)), by_method=parts)

@@ -1,0 +1,77 @@
+"""The set-aside reference events from which kernel methods make their choices."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hepgof.model.events import EventModel
+from hepgof.model.randomness import stream
+from hepgof.model.scaling import Scaling
+from hepgof.nplm.basis import pivoted_centers
+from hepgof.nplm.points import Points
+from hepgof.types import Array
+
+_CANDIDATES = 6000  # events among which centres are chosen
+_MOST_NODES = 20_000
+_TURNS = (2 * np.pi, 360.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """Scaled features. An angle that fills a turn, in radians or degrees, lies on a circle instead."""
+
+    scaling: Scaling
+    angles: list[tuple[int, float, float]]  # the feature, radians per unit, and the circle's radius
+
+    @classmethod
+    def of(cls, x: Array) -> "Coordinates":
+        """The coordinates for these events."""
+        angles = []
+        for j, column in enumerate(x.T if x.shape[1] > 1 else ()):
+            for turn in _TURNS:
+                if 1 - max(0.01, min(0.1, 10 / len(x))) < np.ptp(column) / turn < 1.0001:
+                    unit = 2 * np.pi / turn
+                    spread = np.sqrt(1 - np.abs(np.exp(1j * unit * column).mean()) ** 2)
+                    angles.append((j, unit, 1 / max(float(spread), 0.3)))
+        return cls(Scaling.of(x), angles)
+
+    def __call__(self, x: Array) -> Array:
+        z = self.scaling(x)
+        for j, unit, radius in self.angles:
+            z[:, j] = radius * np.cos(unit * x[:, j])
+        return np.column_stack([z, *(radius * np.sin(unit * x[:, j]) for j, unit, radius in self.angles)])
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Some features of the set-aside events, as coordinates, with weights that sum to the yield."""
+
+    model: EventModel
+    features: list[int]
+    device: str
+    coordinates: Coordinates
+    x: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, model: EventModel, device: str, features: Sequence[int] | None = None) -> "Design":
+        """The design for these columns; by default the reference's features."""
+        features = list(features or model.features)
+        events, weights = model.pool.x[np.ix_(model.design, features)], model.mass[model.design]
+        coordinates = Coordinates.of(events)
+        weights = weights * model.expected / (weights.sum() or 1)
+        return cls(model, features, device, coordinates, coordinates(events), weights)
+
+    def points(self, step: float) -> Points:
+        """The pool's events or, for one feature, a grid of this step."""
+        grid = None
+        if len(self.features) == 1:
+            low, high = float(self.x.min()) - 1, float(self.x.max()) + 1
+            grid = low, high, max(step, (high - low) / _MOST_NODES)
+        return Points(self.model, self.features, self.coordinates, self.device, grid)
+
+    def centers(self, sigma: float, most: int, enough: float, index: int) -> Array:
+        """Centres that cover these events, for a kernel of this width."""
+        rng = stream(self.model.seed, "centres", index)
+        return pivoted_centers(self.x[:_CANDIDATES], sigma, most, enough, rng)
