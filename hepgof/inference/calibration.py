@@ -290,12 +290,18 @@ def goodness_of_fit(
 
     Bare events or a bare distribution as the reference give a test of the shape alone.
     """
-    if not isinstance(reference, Reference):
-        size = None if kind_of(reference) == "histogram" else len(Sample(data))
-        if size == 0:
-            raise HepgofError("the data have no events; is the selection empty?")
-        reference = Reference(reference, size=size)
-    return prepare(reference, methods, toys, rng).evaluate(data, executor=executor, progress=progress)
+    calibration = prepare(as_reference(reference, data), methods, toys, rng)
+    return calibration.evaluate(data, executor=executor, progress=progress)
+
+
+def as_reference(reference: Any, data: Any) -> Reference:
+    """A Reference as it is, and a bare source as the reference for these data."""
+    if isinstance(reference, Reference):
+        return reference
+    size = None if kind_of(reference) == "histogram" else len(Sample(data))
+    if size == 0:
+        raise HepgofError("the data have no events; is the selection empty?")
+    return Reference(reference, size=size)
 
 
 def prepare(

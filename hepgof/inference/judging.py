@@ -63,6 +63,9 @@ def judge(
     }
     if model.auxiliary.names:
         health["auxiliary_fit"] = model.auxiliary.to_dict()
+        errors = np.sqrt(np.abs(np.diag(observation.covariance)))
+        errors[errors == 0] = np.inf
+        health["correlations"] = (observation.covariance / np.outer(errors, errors)).tolist()
     return replace(
         _widened(channels, standing, 1 / weights[standing.channel]),
         tested=max((result.tested for result in channels), key=len),

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hepgof.inference.display import html_table
 from hepgof.inference.pvalues import significance
 from hepgof.types import Array
 
@@ -85,6 +86,30 @@ class Result:
             return "The data are in some tension with the prediction."
         return "The data are compatible with the prediction."
 
+    @property
+    def headline(self) -> str:
+        """The p-value and Z, marked as bounds where the toys ran out."""
+        below, above = ("≤", "≥") if self.is_bound else ("=", "=")
+        return f"p {below} {self.pvalue:.3g}, Z {above} {self.significance:.2f}"
+
+    @property
+    def summary(self) -> list[str]:
+        """The lines below the verdict: how sure it is, and what was tested."""
+        low, high = self.pvalue_interval
+        count = f"{self.toys:,} toys" + (f", of which {self.failed_toys} failed" if self.failed_toys else "")
+        spread = "none as extreme as the data" if self.is_bound else f"68% interval {low:.2g} to {high:.2g}"
+        lines = [f"{self.headline}  ({count}; {spread})"]
+        value = f"{self.statistic:.5g}"
+        if self.tau is not None and self.delta is not None:
+            value = f"t = τ - Δ = {self.tau:.2f} - {self.delta:.2f} = {self.statistic:.2f}"
+        lines.append(f"{self.method}: {value}")
+        if self.asymptotic_pvalue is not None:
+            law = "" if self.ndof is None else f" (χ², {self.ndof:.4g} degrees of freedom)"
+            lines.append(f"asymptotic p = {self.asymptotic_pvalue:.3g}{law}")
+        events = "" if self.observed is None else f": {self.observed:,} events, {self.expected:,.1f} expected"
+        lines.append(f"tested the {self.tested}{events if 'rate' in self.tested else ''}")
+        return lines
+
     def to_dict(self, *, null: bool = True) -> dict[str, Any]:
         """Plain values for strict JSON. The toys of the channel that fired are in it if `null`."""
         record = {"format_version": FORMAT_VERSION, "significance": self.significance}
@@ -93,42 +118,39 @@ class Result:
         return plain(record)
 
     def __repr__(self) -> str:
-        return f"<Result: {self.method} = {self.statistic:.4g}, {self._headline()}>"
+        return f"<Result: {self.method} = {self.statistic:.4g}, {self.headline}>"
 
     def __str__(self) -> str:
-        low, high = self.pvalue_interval
-        count = f"{self.toys:,} toys" + (f", of which {self.failed_toys} failed" if self.failed_toys else "")
-        spread = "none as extreme as the data" if self.is_bound else f"68% interval {low:.2g} to {high:.2g}"
-        lines = [self.verdict, f"  {self._headline()}  ({count}; {spread})"]
-        value = f"{self.statistic:.5g}"
-        if self.tau is not None and self.delta is not None:
-            value = f"t = τ - Δ = {self.tau:.2f} - {self.delta:.2f} = {self.statistic:.2f}"
-        lines.append(f"  {self.method}: {value}")
-        if self.asymptotic_pvalue is not None:
-            law = "" if self.ndof is None else f" (χ², {self.ndof:.4g} degrees of freedom)"
-            lines.append(f"  asymptotic p = {self.asymptotic_pvalue:.3g}{law}")
-        events = "" if self.observed is None else f": {self.observed:,} events, {self.expected:,.1f} expected"
-        lines.append(f"  tested the {self.tested}{events if 'rate' in self.tested else ''}")
+        lines = [self.verdict, *(f"  {line}" for line in self.summary)]
         if len(self.by_method) > 1:
             width = max(len(part.method) for part in self.by_method.values())
             lines.append("Each method alone:")
             lines += [
-                f"  {part.method:<{width}}  {part.statistic:>10.5g}  {part._headline()}"
+                f"  {part.method:<{width}}  {part.statistic:>10.5g}  {part.headline}"
                 for part in self.by_method.values()
             ]
         if self.nuisances:
             width = max(map(len, self.nuisances))
             lines.append("Nuisances (auxiliary → with the data):")
-            lines += [
-                f"  {name:<{width}}  {_estimate(fit['auxiliary'], fit['auxiliary_error'])} → "
-                f"{_estimate(fit['value'], fit['error'])}"
-                for name, fit in self.nuisances.items()
-            ]
+            lines += [f"  {name:<{width}}  {before} → {after}" for name, before, after in self.nuisance_rows]
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
 
-    def _headline(self) -> str:
-        below, above = ("≤", "≥") if self.is_bound else ("=", "=")
-        return f"p {below} {self.pvalue:.3g}, Z {above} {self.significance:.2f}"
+    def _repr_html_(self) -> str:
+        parts = [html_table([[line] for line in (*self.summary, *self.notes)], [self.verdict])]
+        if len(self.by_method) > 1:
+            rows = [(part.method, f"{part.statistic:.5g}", part.headline) for part in self.by_method.values()]
+            parts.append(html_table(rows, ["Method", "Statistic", "Alone"]))
+        if self.nuisances:
+            parts.append(html_table(self.nuisance_rows, ["Nuisance", "Auxiliary", "With the data"]))
+        return "".join(parts)
+
+    @property
+    def nuisance_rows(self) -> list[tuple[str, str, str]]:
+        """Each parameter's name, and its estimates without and with the data, as text."""
+        return [
+            (name, _estimate(fit["auxiliary"], fit["auxiliary_error"]), _estimate(fit["value"], fit["error"]))
+            for name, fit in self.nuisances.items()
+        ]
 
 
 def _estimate(value: float | None, error: float | None) -> str:
