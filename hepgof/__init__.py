@@ -38,6 +38,7 @@ _PUBLIC = {
     "Result": "inference.result",
     "sensitivity": "inference.sensitivity",
     "closure": "inference.closure",
+    "explain": "inference.explain",
 }
 __all__ = sorted(_PUBLIC)
 

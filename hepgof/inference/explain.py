@@ -1,0 +1,252 @@
+"""Where the data differ from the prediction."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hepgof.errors import HepgofError
+from hepgof.inference.calibration import Calibration, as_reference
+from hepgof.inference.display import html_table
+from hepgof.inference.projections import Projection
+from hepgof.inference.regions import Region, find_region
+from hepgof.inference.result import Result, plain
+from hepgof.model.build import build_model
+from hepgof.model.events import EventModel
+from hepgof.model.likelihood import Likelihood, invert
+from hepgof.model.randomness import stream
+from hepgof.model.sample import Sample, weights_of
+from hepgof.types import Array
+
+Quantity = str | Callable[[Mapping[str, Array]], Any]
+_PROBES = 3000  # events on which the features are ranked
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation:
+    """Where a test saw a difference. It describes the data after the fact; only the p-value is a test.
+
+    Attributes:
+        method: The method whose fit it uses; None where no method learned a ratio.
+        features: The columns that were inputs. The others are spectators.
+        data: The data, with the reference's columns.
+        prediction: The simulation, weighted with the nuisances fitted to the data.
+        reconstruction: The simulation's weights in the method's fit, which are to look like the data.
+        identities: Integer columns that name each data event, such as run, lumi and event.
+    """
+
+    method: str | None
+    features: tuple[str, ...]
+    data: Sample
+    prediction: Sample
+    reconstruction: Array | None
+    identities: Mapping[str, Array]
+    _alternative: Callable[[Array], Array] | None
+    _on_data: Array | None  # f
+    _on_prediction: Array | None
+    _order: Array  # the data's rows, by falling f
+    _seed: int
+
+    @property
+    def spectators(self) -> tuple[str, ...]:
+        """The columns that no test looked at."""
+        return tuple(name for name in self.prediction.labels if name not in self.features)
+
+    def ratio(self, events: Any) -> Array:
+        """The learned exp(f), data over prediction, on events with the features or with all columns."""
+        if self._alternative is None:
+            raise HepgofError("no method of this result learned a ratio; run one that does, such as NPLM")
+        sample, labels = Sample(events), self.prediction.labels
+        if sample.names is None:
+            width = sample.values.shape[1]
+            if width not in (len(labels), len(self.features)):
+                raise HepgofError(f"the events have {width} columns; give the features {self.features}")
+            sample = Sample(sample, names=labels if width == len(labels) else self.features)
+        x = np.zeros((len(sample), len(labels)))
+        x[:, [labels.index(name) for name in self.features]] = sample.select(self.features).values
+        return np.exp(self._alternative(x)) if len(x) else np.empty(0)
+
+    def projection(self, quantity: Quantity, bins: Any = None, *, name: str | None = None) -> Projection:
+        """Histograms of a column, or of a function that takes a mapping of the columns."""
+        data, reference = (values_of(sample, quantity) for sample in (self.data, self.prediction))
+        name = name or (quantity if isinstance(quantity, str) else "quantity")
+        return Projection.of(name, data, reference, self._weights, self.reconstruction, bins)
+
+    @cached_property
+    def ranking(self) -> dict[str, float]:
+        """Each feature's share of the learned discrepancy, largest first; empty without a learned ratio.
+
+        The discrepancy is Σ w (exp(f/2) - 1)². A feature counts for the part of it that is lost when each
+        event takes a random event's value of that feature. What the shares leave of 1 is an overall rate.
+        """
+        if self._alternative is None or self._on_prediction is None:
+            return {}
+        x, sizes, rng = self.prediction.values, np.abs(self._weights), stream(self._seed, "ranking")
+        change = np.expm1(self._on_prediction / 2)
+        discrepancy = sizes * change**2
+        if not discrepancy.sum() > 0:
+            return dict.fromkeys(self.features, 0.0)
+        probes, donors = (rng.choice(len(x), _PROBES, p=p / p.sum()) for p in (discrepancy, sizes))
+        lost = {}
+        for name in self.features:
+            swapped, j = x[probes], self.prediction.index(name)
+            swapped[:, j] = x[donors, j]
+            left = np.expm1(self._alternative(swapped) / 2) / change[probes]
+            lost[name] = float(np.minimum((1 - left) ** 2, 1).mean())
+        total = max(sum(lost.values()), 1.0)
+        return {name: lost[name] / total for name in sorted(lost, key=lambda name: -lost[name])}
+
+    @cached_property
+    def region(self) -> Region:
+        """The box in the features where the counts differ most."""
+        hints = []
+        if self._on_data is not None and len(self._on_data):
+            for f in (self._on_data, -self._on_data):
+                hints += [np.where(f > level * f.max(), f, 0).clip(0) for level in (0.3, 0.7)]
+        names = list(self.ranking or self.features)
+        data, reference = (sample.select(names).values for sample in (self.data, self.prediction))
+        return find_region(names, data, reference, self._weights, hints)
+
+    def events(self, count: int = 10) -> list[dict[str, Any]]:
+        """The data events with the largest ratio: each one's row, identity, ratio and values."""
+        if self._on_data is None:
+            return []
+        return [
+            {
+                "row": int(row),
+                "identity": {key: column[row].item() for key, column in self.identities.items()},
+                "ratio": float(np.exp(self._on_data[row])),
+                "values": dict(zip(self.prediction.labels, self.data.values[row].tolist(), strict=True)),
+            }
+            for row in self._order[: max(count, 0)]
+        ]
+
+    def event_table(self, count: int = 10, columns: int = 12) -> list[list[str]]:
+        """`events` as text under a header, with at most `columns` of the leading features and spectators."""
+        names = [*(self.ranking or self.features), *self.spectators][:columns]
+        rows = [
+            [
+                *map(str, (event["row"], *event["identity"].values())),
+                f"{event['ratio']:.3g}",
+                *(f"{event['values'][name]:.5g}" for name in names),
+            ]
+            for event in self.events(count)
+        ]
+        return [["row", *self.identities, "ratio", *names], *rows] if rows else []
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for strict JSON. An open end of the region is None."""
+        return plain(
+            {
+                "method": self.method,
+                "ranking": self.ranking,
+                "region": vars(self.region),
+                "events": self.events(),
+            }
+        )
+
+    def __repr__(self) -> str:
+        return f"<Explanation: {self.region}>"
+
+    def __str__(self) -> str:
+        lines = [f"  {label}: {text}" for label, text in self._summary()]
+        if table := self.event_table(5, 6):
+            widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+            lines.append("  Events with the largest ratio:")
+            lines += ["    " + "  ".join(map(str.rjust, row, widths)) for row in table]
+        return "\n".join(["Where they differ (chosen after looking, so no test):", *lines])
+
+    def _repr_html_(self) -> str:
+        table = self.event_table()
+        return html_table(self._summary()) + (html_table(table[1:], table[0]) if table else "")
+
+    def _summary(self) -> list[tuple[str, str]]:
+        shares = ", ".join(f"{name} {share:.0%}" for name, share in list(self.ranking.items())[:8])
+        return [("Region", str(self.region)), *([("Features", shares)] if len(self.ranking) > 1 else [])]
+
+    @property
+    def _weights(self) -> Array:
+        return weights_of(self.prediction)
+
+
+def explain(
+    result: Result, data: Any, reference: Any, *, identities: Mapping[str, Any] | None = None
+) -> Explanation:
+    """Find where the data of a result differ from the prediction.
+
+    Args:
+        result: A result, or one of its `by_method` or `by_channel` results.
+        data: The data that were tested.
+        reference: What they were tested against, or the `Calibration`, which saves learning the nuisances'
+            shapes again.
+        identities: Columns that name each data event, such as {"run": ..., "lumi": ..., "event": ...}. By
+            default they are the sample's own.
+    """
+    calibration = reference if isinstance(reference, Calibration) else None
+    reference = calibration.reference if calibration else as_reference(reference, data)
+    if reference.kind == "histogram":
+        raise HepgofError("explain needs events; for histograms, see the residuals in result.details")
+    model = (calibration.model if calibration else build_model(reference, result.seed or 0)).as_events()
+    sample = Sample(data).aligned(model.simulation.sample, "the data")
+    sample = Sample(sample, names=model.labels)
+    if result.observed not in (None, len(sample)):
+        raise HepgofError(f"the result is of {result.observed} events, but these data have {len(sample)}")
+    if identities is None:
+        identities = {} if sample.ids is None else {"id": sample.ids}
+    named = {key: np.asarray(column) for key, column in identities.items()}
+    for key, column in named.items():
+        if column.shape != (len(sample),):
+            raise HepgofError(
+                f"identity {key!r} has shape {column.shape}, but there are {len(sample)} events"
+            )
+    fitted = [part for part in result.by_method.values() if part.alternative is not None]
+    source = result if result.alternative else min(fitted, key=lambda part: part.pvalue, default=result)
+    f = source.alternative
+    on_prediction = None if f is None else f(model.pool.x)
+    on_data, order = None, np.empty(0, int)
+    if f is not None and len(sample):
+        on_data = f(sample.values)  # a step gives ties, which the other methods' fits break
+        others = sum(
+            (g(sample.values) for part in fitted if (g := part.alternative) and g is not f), 0 * on_data
+        )
+        order = np.lexsort((-others, -on_data))
+    return Explanation(
+        method=None if f is None else source.method,
+        features=tuple(model.labels[j] for j in model.features),
+        data=sample,
+        prediction=Sample(model.simulation.sample, _fitted_weights(model, sample, 0.0), names=model.labels),
+        reconstruction=None if on_prediction is None else _fitted_weights(model, sample, on_prediction),
+        identities=named,
+        _alternative=f,
+        _on_data=on_data,
+        _order=order,
+        _on_prediction=on_prediction,
+        _seed=model.seed,
+    )
+
+
+def _fitted_weights(model: EventModel, data: Sample, f: Array | float) -> Array:
+    """The simulation's weights times exp(f), with the nuisances fitted beside that f.
+
+    NPLM fits f and the nuisances together, so the reconstruction has other nuisances than the prediction.
+    """
+    weights, mass = (part * np.exp(f) for part in (model.pool.weights, model.pool.mass))
+    if not model.response.size:
+        return weights
+    excess = model.response.columns(data.values).sum(0, dtype=np.float64) - weights @ model.columns
+    start = model.padded(model.auxiliary.values)
+    blocks, curved = [(slice(None), model.columns)], model.response.curved
+    likelihood = Likelihood(np, blocks, mass[None], excess[None], curved, start[None], model.precision[None])
+    return weights * model.ratio(likelihood.fit(start[None].copy(), invert(model.hessian(start))).x[0])
+
+
+def values_of(sample: Sample, quantity: Quantity) -> Array:
+    """A column of a sample, or a function of its columns."""
+    if isinstance(quantity, str):
+        return sample.values[:, sample.index(quantity)]
+    values = Sample({"the quantity": quantity(dict(zip(sample.labels, sample.values.T, strict=True)))})
+    if len(values) != len(sample):
+        raise HepgofError(f"the quantity has {len(values)} values for {len(sample)} events")
+    return values.values[:, 0]

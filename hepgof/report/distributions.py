@@ -1,0 +1,137 @@
+"""Plots of data against the prediction."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy import special
+
+from hepgof.errors import HepgofError
+from hepgof.inference.explain import Explanation, Quantity, values_of
+from hepgof.inference.projections import Projection
+from hepgof.model.sample import weights_of
+from hepgof.report.style import BLUE, GREY, PALE, RED, literal, new_axes, plain_log_ticks, styled, two_panels
+from hepgof.types import Array
+
+_MOST_FEATURES = 20
+_POINTS: Any = {"fmt": "o", "color": "black", "markersize": 3.5, "linewidth": 1}
+_BAND: Any = {"fill": True, "facecolor": "none", "edgecolor": GREY, "hatch": "/////", "linewidth": 0}
+
+
+def projection(
+    explanation: Explanation, quantity: Quantity, bins: Any = None, *, name: str | None = None
+) -> Figure:
+    """Data, prediction and reconstruction in a column or a function of the columns, above their ratio."""
+    title = "Not an input of the test" if quantity in explanation.spectators else ""
+    return histograms(explanation.projection(quantity, bins, name=name), title)
+
+
+@styled
+def histograms(counts: Projection, title: str = "") -> Figure:
+    """The histograms of a projection. Without data, the lower panel has the prediction's error alone."""
+    figure, top, bottom = two_panels()
+    edges, expected, error = counts.edges, counts.expected[1:-1], np.sqrt(counts.variance[1:-1])
+    centers, unit = (edges[1:] + edges[:-1]) / 2, np.where(expected > 0, expected, np.nan)
+    top.stairs(expected, edges, fill=True, color=PALE, label="Prediction")
+    band = np.nan_to_num(error / unit)
+    bottom.stairs(1 + band, edges, baseline=1 - band, **_BAND)
+    bottom.axhline(1, color=GREY, linewidth=1)
+    heights, ratios = [expected], [1 + np.minimum(band, 0.5), 1 - np.minimum(band, 0.5)]
+    if counts.reconstruction is not None:
+        heights.append(learned := counts.reconstruction[1:-1])
+        ratios.append(learned / unit)
+        top.stairs(learned, edges, baseline=None, color=RED, linewidth=1.6, label="Reconstruction")
+        bottom.stairs(learned / unit, edges, baseline=None, color=RED, linewidth=1.6)
+    if counts.data is not None:
+        heights.append(data := counts.data[1:-1])
+        bars = poisson_errors(data)
+        top.errorbar(centers[data > 0], data[data > 0], bars[:, data > 0], label="Data", **_POINTS)
+        bottom.errorbar(centers, data / unit, bars / unit, **_POINTS)
+        ratios += [
+            ((data + side * bars[k]) / unit)[np.maximum(expected, data) >= 5]
+            for k, side in enumerate((-1, 1))
+        ]
+    _scale_counts(top, np.concatenate(heights))
+    shown = np.concatenate(ratios)
+    low, high = min(np.nanmin(shown), 0.98), max(np.nanmax(shown), 1.02)
+    bottom.set_ylim(max(low - 0.1 * (high - low), 0), high + 0.1 * (high - low))
+    if (
+        len(edges) > 3
+        and edges[0] > 0
+        and np.allclose(np.diff(np.log(edges), 2), 0)
+        and edges[-1] > 2 * edges[0]
+    ):
+        top.set_xscale("log")
+        plain_log_ticks(bottom.xaxis)
+    bottom.set(xlim=edges[[0, -1]], xlabel=literal(counts.name))
+    bottom.set_ylabel("Ratio", loc="center")
+    top.set(ylabel="Events per bin", title=title)
+    hidden = counts.expected[[0, -1]].sum(), 0 if counts.data is None else counts.data[[0, -1]].sum()
+    if hidden[0] >= 0.5 or hidden[1]:
+        seen = "" if counts.data is None else f"{hidden[1]:,.0f} data, "
+        top.set_title(f"Off the axis: {seen}{hidden[0]:,.1f} expected", loc="right", fontsize=8)
+    top.legend(loc="upper center", ncols=3, columnspacing=1)
+    figure.align_ylabels()
+    return figure
+
+
+def poisson_errors(counts: Array) -> Array:
+    """How far Garwood's 68% interval reaches below and above each count."""
+    low = np.where(counts > 0, special.gammaincinv(np.maximum(counts, 1), 0.1587), 0)
+    return np.array([counts - low, special.gammaincinv(counts + 1, 0.8413) - counts])
+
+
+def _scale_counts(ax: Axes, heights: Array) -> None:
+    """A logarithmic axis where the counts span decades, and room for the legend."""
+    positive = heights[heights > 0]
+    highest = positive.max(initial=1.0)
+    lowest = max(positive.min(initial=highest), 0.1)
+    if highest > 100 * lowest:
+        ax.set_yscale("log")
+        ax.set_ylim(lowest / 2, highest * (highest / lowest) ** 0.25)
+    else:
+        ax.set_ylim(0, 1.25 * (highest + np.sqrt(highest)))
+
+
+@styled
+def ranking(explanation: Explanation, *, ax: Axes | None = None) -> Axes:
+    """The features' shares of the learned discrepancy."""
+    shares = dict(list(explanation.ranking.items())[:_MOST_FEATURES])
+    if not shares:
+        raise HepgofError("no method of this result learned a ratio, so the features have no ranking")
+    ax = new_axes(ax, (5.6, 1.2 + 0.3 * len(shares)))
+    bars = ax.barh(range(len(shares)), [100 * share for share in shares.values()], color=BLUE)
+    ax.bar_label(bars, fmt="{:.0f}%", padding=3, fontsize="small")
+    ax.set_yticks(range(len(shares)), map(literal, shares))
+    ax.tick_params(axis="y", which="both", length=0)
+    ax.set(xlim=(0, 112), ylim=(len(shares) - 0.4, -0.6), xlabel="Share of the discrepancy (%)")
+    return ax
+
+
+@styled
+def edf(explanation: Explanation, quantity: Quantity, *, name: str | None = None) -> Figure:
+    """The cumulative distributions of data and prediction, above their difference."""
+    data, reference = (values_of(sample, quantity) for sample in (explanation.data, explanation.prediction))
+    if not len(data):
+        raise HepgofError("the data have no events, and so no distribution to plot")
+    counts, data, order = explanation.projection(quantity, name=name), np.sort(data), np.argsort(reference)
+    steps = data[:: 1 + len(data) // 2000]
+    x = np.unique(
+        np.concatenate([np.linspace(*counts.edges[[0, -1]], 500), steps, np.nextafter(steps, -np.inf)])
+    )
+    sums = np.append(0, np.cumsum(weights_of(explanation.prediction)[order]))
+    predicted = sums[np.searchsorted(reference[order], x, "right")] / sums[-1]
+    observed = np.searchsorted(data, x, "right") / len(data)
+    figure, top, bottom = two_panels()
+    top.step(x, predicted, where="post", color=BLUE, linewidth=2.5, label="Prediction")
+    top.step(x, observed, where="post", color="black", linewidth=1, label="Data")
+    spread = np.sqrt(np.maximum(predicted * (1 - predicted), 0) / len(data))
+    bottom.fill_between(x, -spread, spread, step="post", color=PALE, linewidth=0)
+    bottom.step(x, observed - predicted, where="post", color="black", linewidth=1)
+    top.set(ylim=(0, 1.05), ylabel="Cumulative share")
+    top.legend(loc="lower right")
+    bottom.set(xlim=counts.edges[[0, -1]], xlabel=literal(counts.name))
+    bottom.set_ylabel("Difference", loc="center")
+    figure.align_ylabels()
+    return figure

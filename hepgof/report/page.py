@@ -1,0 +1,245 @@
+"""report.html: one page that needs no other file."""
+
+import base64
+import platform
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import metadata, resources
+from os import PathLike
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from hepgof import __version__
+from hepgof.errors import HepgofError
+from hepgof.inference.calibration import Calibration
+from hepgof.inference.closure import Closure
+from hepgof.inference.explain import Explanation, explain
+from hepgof.inference.projections import Projection
+from hepgof.inference.pvalues import fit_chi_square
+from hepgof.inference.result import Result, plain
+from hepgof.io.atomic import atomic
+from hepgof.report import plots
+from hepgof.report.distributions import histograms
+from hepgof.report.style import png
+
+Cutflow = Mapping[str, Mapping[str, Sequence[float]]]
+_MOST_PLOTS = 12  # of one kind
+_LONGEST_LIST = 12  # items of a health check
+_LIBRARIES = ("numpy", "scipy", "torch", "iminuit", "uproot", "awkward", "coffea")
+
+
+@dataclass(frozen=True)
+class _Table:
+    rows: Sequence[Sequence[Any]]
+    header: Sequence[str] = ()
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class _Image:
+    description: str
+    content: str
+    wide: bool
+
+
+@dataclass(frozen=True)
+class _Section:
+    title: str
+    text: Sequence[str] = ()
+    tables: Sequence[_Table] = ()
+    images: Sequence[_Image] = ()
+
+
+def write_report(
+    path: str | PathLike[str],
+    *,
+    result: Result | None = None,
+    calibration: Calibration | None = None,
+    data: Any = None,
+    cutflow: Cutflow | None = None,
+    provenance: Mapping[str, Any] | None = None,
+    title: str = "Goodness of fit",
+    explanation: Explanation | None = None,
+    closure: Closure | None = None,
+) -> None:
+    """Write the page, atomically. Without a result it is blind, and makes no use of `data`.
+
+    Args:
+        data: With the calibration, they let the page show where data and prediction differ.
+        cutflow: For each sample and each cut, the events that are left and their sum of weights.
+        provenance: What else is needed to reproduce the result, as text by name.
+        explanation: One that is already made, in place of `data`.
+    """
+    if result is None:
+        tone, verdict = "blind", "Blind: the data have not been tested."
+        summary = ["This page has the prediction and its toys, and nothing from the search region's data."]
+        sections = [] if calibration is None else list(_blind(calibration))
+        health = {} if calibration is None else calibration.model.health()
+    else:
+        tone = "disagree" if result.significance >= 3 else "tension" if result.significance >= 2 else ""
+        tone = tone or ("tension" if result.is_bound else "agree")
+        verdict, summary = result.verdict, [*result.summary, *result.notes]
+        if (
+            explanation is None
+            and data is not None
+            and calibration
+            and calibration.reference.kind != "histogram"
+        ):
+            explanation = explain(result, data, calibration)
+        sections = [
+            _methods(result),
+            *([_differences(explanation)] if explanation else []),
+            _nuisances(result),
+        ]
+        health = {"failed_toys": result.failed_toys, **result.health}
+        health.pop("correlations", None)
+    if closure is not None:
+        text = "Toys with a nuisance truly 1σ off centre. τ may move, and t should not."
+        rows = [(case.nuisance, f"{case.shift:+g}σ", f"{case.false_alarms:.1%}") for case in closure.cases]
+        table = _Table(rows, ("Nuisance", "Shift", "Rejected at 5%"))
+        sections.append(_Section("Closure", [text], [table], [_image(plots.closure(closure), "Closure")]))
+    sections += [
+        _Section("Cut flow", tables=[_cuts(name, cuts) for name, cuts in (cutflow or {}).items()]),
+        _Section("Health checks", tables=[_Table(list(_flattened("", plain(health))))]),
+        _Section("To reproduce it", tables=[_Table(_recipe(result, calibration, provenance or {}))]),
+    ]
+    source = resources.files(__package__).joinpath("page.html.jinja").read_text("utf-8")
+    page = jinja2.Template(source, autoescape=True, trim_blocks=True).render(
+        title=title,
+        tone=tone,
+        verdict=verdict,
+        summary=summary,
+        sections=[part for part in sections if part.text or part.images or any(t.rows for t in part.tables)],
+    )
+    with atomic(path) as temporary:
+        temporary.write_text(page, "utf-8", "replace")
+
+
+def _methods(result: Result) -> _Section:
+    def row(name: str, part: Result) -> list[str]:
+        numbers = part.statistic, part.tau, part.delta, part.ndof, part.asymptotic_pvalue
+        statistic, tau, delta, ndof, asymptotic = ("" if n is None else f"{n:.4g}" for n in numbers)
+        return [name, statistic, tau, delta, ndof, part.headline, asymptotic]
+
+    rows = [["Method", "Statistic", "τ", "Δ", "Degrees of freedom", "From toys", "Asymptotic p"]]
+    for name, method in (result.by_method or {result.method: result}).items():
+        rows.append(row(name, method))
+        if len(method.by_channel) > 1:
+            channels = sorted(method.by_channel.values(), key=lambda part: part.pvalue)[:_MOST_PLOTS]
+            rows += [row(f"      {part.method}", part) for part in channels]
+    header, *body = zip(*(column for column in zip(*rows, strict=True) if any(column[1:])), strict=True)
+    text = "Only the p-value at the top accounts for all that was tried. Each row below is that test alone."
+    images = [_image(plots.null_distribution(result), f"The toys of {result.method}")]
+    return _Section("Methods", [text] if len(body) > 1 else [], [_Table(body, header)], images)
+
+
+def _differences(explanation: Explanation) -> _Section:
+    text = [
+        "All of this was chosen after looking at the data, so it points somewhere even when they agree with "
+        "the prediction. It is no test.",
+        f"The most discrepant region is {explanation.region}.",
+    ]
+    if explanation.method:
+        text.append(
+            f"The reconstruction is the prediction times the ratio that {explanation.method} learned."
+        )
+    names = [
+        *list(explanation.ranking or explanation.features)[:_MOST_PLOTS],
+        *explanation.spectators[:_MOST_PLOTS],
+    ]
+    if len(names) < (total := len(explanation.prediction.labels)):
+        text.append(f"{len(names)} of the {total} columns are plotted.")
+    images = [_image(plots.projection(explanation, name), f"Data and prediction in {name}") for name in names]
+    if len(explanation.ranking) > 1:
+        images.append(_image(plots.ranking(explanation), "The features' shares of the discrepancy"))
+    header, *rows = explanation.event_table() or [[]]
+    return _Section(
+        "Where they differ", text, [_Table(rows, header, "Events with the largest ratio")], images
+    )
+
+
+def _nuisances(result: Result) -> _Section:
+    images = [_image(plots.pulls(result), "Pulls")] if result.nuisances else []
+    if len(result.health.get("correlations", ())) > 1:
+        images.append(_image(plots.correlations(result), "Correlations"))
+    table = _Table(result.nuisance_rows, ("Nuisance", "Auxiliary", "With the data"))
+    return _Section("Nuisances", tables=[table], images=images)
+
+
+def _blind(calibration: Calibration) -> Iterator[_Section]:
+    model, thrown = calibration.model, calibration.thrown
+    text = [f"{', '.join(calibration.names)}, on a prediction of {model.expected:,.1f} events.", *model.notes]
+    if thrown is None or thrown.seen:
+        yield _Section(
+            "Methods", [*text, "The toys need the data, so they are thrown when those are tested."]
+        )
+    else:
+        rows, images = [], []
+        for name, toys in zip(calibration.channels, thrown.table.statistic.T, strict=True):
+            curve = fit_chi_square(toys)
+            rows.append((name, *(f"{t:.4g}" for t in np.nanquantile(toys, [0.5, 0.95], method="nearest"))))
+            if len(images) < _MOST_PLOTS:
+                images.append(_image(plots.toys(toys, name, curve), f"The toys of {name}"))
+        yield _Section(
+            "Methods", text, [_Table(rows, ("Channel", "Median of the toys", "95% are below"))], images
+        )
+    if calibration.reference.kind == "events":
+        simulation = model.as_events().simulation
+        columns = list(zip(simulation.sample.labels, simulation.sample.values.T, strict=True))[:_MOST_PLOTS]
+        counts = [Projection.of(name, None, values, simulation.weights) for name, values in columns]
+        yield _Section(
+            "Prediction", images=[_image(histograms(c), f"The prediction in {c.name}") for c in counts]
+        )
+
+
+def _cuts(sample: str, cuts: Mapping[str, Sequence[float]]) -> _Table:
+    rows, before = [], 0.0
+    for name, (events, weights) in cuts.items():
+        rows.append((name, f"{events:,.0f}", f"{weights:,.6g}", f"{weights / before:.1%}" if before else ""))
+        before = weights
+    return _Table(rows, ("Cut", "Events", "Sum of weights", "Kept"), sample)
+
+
+def _flattened(path: str, value: Any) -> Iterator[tuple[str, str]]:
+    """Nested checks as (name, text). Only the outermost keys are surely hepgof's own, and so reworded."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _flattened(f"{path}: {key}" if path else key.replace("_", " "), item)
+    elif not isinstance(value, list):
+        yield path, _text(value)
+    elif value and not any(isinstance(item, list | dict) for item in value):
+        yield (
+            path,
+            ", ".join(map(_text, value[:_LONGEST_LIST])) + (", …" if len(value) > _LONGEST_LIST else ""),
+        )
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return (
+        f"{value:,.6g}"
+        if isinstance(value, float)
+        else f"{value:,}"
+        if isinstance(value, int)
+        else str(value)
+    )
+
+
+def _recipe(
+    result: Result | None, calibration: Calibration | None, provenance: Mapping[str, Any]
+) -> list[tuple[str, Any]]:
+    rows: dict[str, Any] = {}
+    if (either := result or calibration) is not None:
+        rows |= {"seed": either.seed, "toys": either.toys}
+    if calibration is not None:
+        rows |= {"methods": "\n".join(map(repr, calibration.methods)), "fingerprint": calibration.fingerprint}
+    versions = [f"{name} {metadata.version(name)}" for name in _LIBRARIES]
+    rows["software"] = ", ".join([f"hepgof {__version__}", f"Python {platform.python_version()}", *versions])
+    return list((rows | dict(provenance)).items())
+
+
+def _image(plot: Any, description: str) -> _Image:
+    return _Image(description, base64.b64encode(png(plot)).decode(), plot.figure.get_figwidth() > 7)

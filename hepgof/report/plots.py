@@ -1,0 +1,21 @@
+"""Every plot. Those with one panel take `ax=` and return Axes; the others return a Figure.
+
+None of them uses pyplot: save one with `plot.figure.savefig(path)`, or leave it last in a notebook's cell.
+"""
+
+from hepgof.report.distributions import edf, projection, ranking
+from hepgof.report.fits import correlations, null_distribution, pulls, toys
+from hepgof.report.studies import closure, power, significance_by_size
+
+__all__ = [
+    "closure",
+    "correlations",
+    "edf",
+    "null_distribution",
+    "power",
+    "projection",
+    "pulls",
+    "ranking",
+    "significance_by_size",
+    "toys",
+]
