@@ -116,10 +116,8 @@ class EventBatch(Batch):
         self, cells: Cells | None = None, of: Literal["weights", "mass", "squares"] = "weights"
     ) -> Array:
         """(B, cells): the nominal reference's signed weights, its mass, or its squared weights."""
-        out = self._unscaled(cells, of)
-        if self.model.normalised:
-            out *= (self._scale ** (2 if of == "squares" else 1)).astype(out.dtype)[:, None]
-        return out
+        scale = self._scale ** (2 if of == "squares" else 1) if self.model.normalised else np.ones(len(self))
+        return self._reference(cells, of, scale)
 
     @cached_property
     def fitted(self) -> Array:
@@ -147,32 +145,31 @@ class EventBatch(Batch):
     @cached_property
     def _scale(self) -> Array:
         """What brings each toy's reference back to the stated yield."""
-        return self.model.expected / self._unscaled(self.model.one_cell, "weights")[:, 0]
+        return self.model.expected / self._reference(self.model.one_cell, "weights", np.ones(len(self)))[:, 0]
 
     def _zeros(self, cells: Cells | None) -> Array:
         if cells is None:
             return np.zeros((len(self), len(self.model.pool)), np.float32)
         return np.zeros((len(self), cells.size))
 
-    def _unscaled(self, cells: Cells | None, of: str) -> Array:
-        pool, removed, out = self.model.pool, self.removed, self._zeros(cells)
-        if of == "weights" and self.toys is not None and pool.positive is not None:
-            if not self.model.exact:
-                key, sizes = key_of(self.model.seed, "signs"), np.abs(pool.weights) * self.stay
-                sampling.add_signed(
-                    out, key, self.toys.start, removed.values, removed.offsets, *_placed(cells), sizes,
-                    pool.positive,
-                )  # fmt: skip
+    def _reference(self, cells: Cells | None, of: str, scale: Array) -> Array:
+        pool, out = self.model.pool, self._zeros(cells)
+        removed = self.removed.values, self.removed.offsets
+        redrawn = of == "weights" and self.toys is not None and pool.positive is not None
+        if redrawn and self.toys is not None and not self.model.exact:
+            key, sizes = key_of(self.model.seed, "signs"), np.abs(pool.weights) * self.stay
+            sampling.add_signed(out, key, self.toys.start, *removed, *_placed(cells), sizes, pool.positive)
+        else:  # an exact reference's toys are drawn from the mass, so they are compared with it
+            values = (pool.mass if of == "mass" or redrawn else pool.weights) * self.stay
+            values = values**2 if of == "squares" else values
+            if cells is None:
+                sampling.spread(out, values.astype(np.float32), scale, *removed)
                 return out
-            of = "mass"  # which is what an exact reference's toys are drawn from
-        values = (pool.mass if of == "mass" else pool.weights) * self.stay
-        values = values**2 if of == "squares" else values
-        if cells is None:
-            values = values.astype(np.float32).astype(np.float64)  # so that removing an event leaves 0
-        out[:] = values if cells is None else cells.sums(values)
-        sampling.add_picks(out, removed.values, removed.offsets, *_placed(cells), -values)
-        if cells is not None:  # an emptied cell holds 0, not what rounding leaves
-            out[np.abs(out) < 1e-11 * cells.sums(np.abs(values))] = 0
+            out[:] = sums = cells.sums(values)
+            sampling.add_picks(out, *removed, *_placed(cells), -values)
+            sizes = sums if pool.positive is None else cells.sums(np.abs(values))
+            out *= np.abs(out) > 1e-11 * sizes  # an emptied cell holds 0, not what rounding leaves
+        out *= scale.astype(out.dtype)[:, None]
         return out
 
 

@@ -9,6 +9,7 @@ The mass m is the weight w where weights are positive, which gives NPLM's loss. 
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -81,4 +82,8 @@ def invert(hessian: Array) -> Array:
     """The inverse of a Hessian, leaving out directions that nothing determines."""
     scale = np.sqrt(np.where(np.diag(hessian) > 0, np.diag(hessian), 1))
     scales = np.outer(scale, scale)
-    return np.linalg.pinv(hessian / scales, rtol=1e-9, hermitian=True) / scales if len(scale) else hessian
+    with suppress(np.linalg.LinAlgError):
+        inverse = np.linalg.inv(hessian / scales)
+        if np.abs(inverse).max(initial=0) < 1e8:
+            return inverse / scales
+    return np.linalg.pinv(hessian / scales, rtol=1e-9, hermitian=True) / scales

@@ -5,6 +5,7 @@ Draw j of toy i is a hash of (seed, i, j), so a toy needs no state from any othe
 
 import numba
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from hepgof.types import Array
 
@@ -12,6 +13,7 @@ _compiled = numba.njit(cache=True, nogil=True)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _LOW = np.uint64(0xFFFFFFFF)
 _HALF = np.uint64(32)
+_AHEAD = 256
 
 
 @_compiled
@@ -64,30 +66,50 @@ def pick(
     events = tables.shape[1]
     picks = np.empty(wanted.sum() + 1, np.int32)
     offsets = np.zeros(len(draws) + 1, np.int64)
-    taken = np.zeros(events, np.uint8)
+    taken = np.zeros((events + 63) // 64, np.uint64)  # a bit for each event
+    rows = np.empty(_AHEAD, np.int64)
     end = 0
     for b in range(len(draws)):
         toy_key, table = _hash(key, first + b), tables[(first + b) % len(tables)]
-        limit = end + wanted[b]
-        for j in range(draws[b]):
-            if end >= limit:
-                break
-            bits = _hash(toy_key, j)
-            row = np.int64(((bits >> _HALF) * np.uint64(events)) >> _HALF)
-            other = np.int64(table[row, 1])
-            row = row if (bits & _LOW) < table[row, 0] else other
-            fresh = replace or taken[row] == 0
-            taken[row] = 1
-            picks[end] = row
-            end += fresh
-            if len(copies) and fresh and copies[row] > 1:
-                more = min(int(copies[row] + (_hash(bits, 0) >> _HALF) / 4294967296.0) - 1, limit - end)
-                picks[end : end + more] = row
-                end += more
+        limit, made = end + wanted[b], 0
+        while end < limit and made < draws[b]:
+            ahead = min(_AHEAD, draws[b] - made, limit - end)
+            for j in range(ahead):  # a loop of its own, so that the table's cache misses overlap
+                bits = _hash(toy_key, made + j)
+                row = np.int64(((bits >> _HALF) * np.uint64(events)) >> _HALF)
+                other = np.int64(table[row, 1])
+                rows[j] = other + (row - other) * ((bits & _LOW) < table[row, 0])
+            for j in range(ahead):
+                row = rows[j]
+                bit = np.uint64(1) << np.uint64(row & 63)
+                fresh = replace | ((taken[row >> 6] & bit) == 0)
+                taken[row >> 6] |= bit
+                picks[end] = row
+                end += fresh
+                if len(copies) and fresh:
+                    chance = (_hash(_hash(toy_key, made + j), 0) >> _HALF) / 4294967296.0
+                    more = min(int(copies[row] + chance) - 1, limit - end)
+                    picks[end : end + more] = row
+                    end += more
+                    if end == limit:
+                        break
+            made += ahead
         offsets[b + 1] = end
-        for k in range(offsets[b], end):
-            taken[picks[k]] = 0
+        if not (replace or len(copies)) and end - offsets[b] > 2 * len(taken):
+            _list_bits(taken, picks[offsets[b] : end])  # in order, which makes every later sum faster
+        taken[:] = 0
     return picks[:end], offsets
+
+
+@_compiled
+def _list_bits(words: Array, out: Array) -> None:
+    k = 0
+    for w in range(len(words)):
+        word = words[w]
+        while word:
+            out[k] = 64 * w + trailing_zeros(word)
+            word &= word - np.uint64(1)
+            k += 1
 
 
 @_compiled
@@ -98,6 +120,13 @@ def add_picks(out: Array, picks: Array, offsets: Array, cell: Array, upper: Arra
     """
     for b in range(len(out)):
         row, last = out[b], -1
+        if len(row) == 1:  # a sum in a register
+            total = 0.0
+            for i in picks[offsets[b] : offsets[b + 1]]:
+                total += values[i] * (i != last) if len(values) else 1.0
+                last = i
+            row[0] += total
+            continue
         for k in range(offsets[b], offsets[b + 1]):
             i = picks[k]
             value = 1.0 if not len(values) else (values[i] if i != last else 0.0)
@@ -107,6 +136,17 @@ def add_picks(out: Array, picks: Array, offsets: Array, cell: Array, upper: Arra
                 row[c + 1] += value * upper[i]
                 value *= 1 - upper[i]
             row[c] += value
+
+
+@_compiled
+def spread(out: Array, values: Array, scale: Array, picks: Array, offsets: Array) -> None:
+    """Fill each toy's row with `values` times its scale, and 0 at its picks."""
+    for b in range(len(out)):
+        row, factor = out[b], np.float32(scale[b])
+        for i in range(len(values)):
+            row[i] = values[i] * factor
+        for k in range(offsets[b], offsets[b + 1]):
+            row[picks[k]] = 0
 
 
 @_compiled

@@ -12,8 +12,7 @@ from hepgof.nplm.device import block_elements, tensor
 from hepgof.types import Array
 
 _RESOLVED = 1e-9  # a centre that adds less than this to the span of the others is left out
-_DROPPED = 0.02  # of the null's width: the mean of t in the directions that are left out
-_ROUNDING = 1e-3  # in t: what float32 may cost when the kernel is projected
+_ROUNDING = 5e-3  # in t: what float32 may cost when the kernel is projected
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +39,7 @@ class KernelBasis:
     def spectrum(self, x: Array, weights: Array) -> tuple[Array, "KernelBasis"]:
         """The eigenvalues of Σ w Φ Φᵀ over these events, descending, and the basis of its eigenfunctions."""
         cpu = torch.device("cpu")
-        functions = replace(self, single=self._rounding() < 1e-7).on(cpu)
+        functions = replace(self, single=self._rounding() < 1e-6).on(cpu)
         root = tensor(np.sqrt(weights), cpu, torch.float32)
         gram = torch.zeros(self.rank, self.rank, dtype=torch.float64, device=cpu)
         for part, scale in zip(tensor(x, cpu).split(2048), root.split(2048), strict=True):
@@ -50,11 +49,14 @@ class KernelBasis:
         values, vectors = np.linalg.eigh(gram.numpy())
         return np.maximum(values[::-1], 0), replace(self, transform=self.transform @ vectors[:, ::-1])
 
-    def truncated(self, eigenvalues: Array, penalty: float, events: float) -> "KernelBasis":
-        """The eigenfunctions without those that the penalty silences, for data of so many `events`."""
+    def truncated(self, eigenvalues: Array, penalty: float, events: float, dropped: float) -> "KernelBasis":
+        """The eigenfunctions without those that the penalty silences, for data of so many `events`.
+
+        Together, those left out have degrees of freedom of `dropped` times the null's width.
+        """
         shares = eigenvalues / (eigenvalues + penalty)  # of a degree of freedom
         width = np.sqrt(2 * shares @ shares)
-        rank = max(1, int((np.cumsum(shares[::-1]) > _DROPPED * width).sum()))
+        rank = max(1, int((np.cumsum(shares[::-1]) > dropped * width).sum()))
         kept = replace(self, transform=np.ascontiguousarray(self.transform[:, :rank]))
         return replace(kept, single=kept._rounding() * events / penalty < _ROUNDING)
 
@@ -64,7 +66,7 @@ class KernelBasis:
 
     def _rounding(self) -> float:
         """The squared error of Φ(x) when it is computed in float32."""
-        return 1e-14 * float((self.transform**2).sum())
+        return 1e-13 * float((self.transform**2).sum())
 
 
 class Functions:

@@ -30,11 +30,11 @@ class Columns:
         """The rows in blocks."""
         return Blocks(self, self.step(toys))
 
-    def sums(self, weights: Tensor) -> Tensor:
-        """weights @ columns for (B, rows) weights, summed in float64."""
+    def excess(self, weights: Tensor, less: Tensor) -> Tensor:
+        """(weights - less) @ columns for (B, rows) weights, summed in float64."""
         total = torch.zeros(len(weights), self.width, dtype=torch.float64, device=self.device)
         for rows, block in self.blocks(len(weights)) if self.width else ():
-            total += weights[:, rows] @ block
+            total += (weights[:, rows] - less[:, rows]) @ block
         return total
 
     def gram(self, weights: Tensor) -> Tensor:

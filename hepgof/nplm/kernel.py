@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 _PENALTY = 0.5  # as a prior, it expects f to be of order 1
 _MOST_CENTERS = 600
 _MOST_DOF = 150  # beyond this many effective degrees of freedom, the penalty rises
+_DROPPED = 0.04
 _NODES_PER_WIDTH = 24
 
 
@@ -123,7 +124,7 @@ def choose_kernels(name: str, design: Design, widths: Iterable[float], penalty: 
         eigenvalues, basis = KernelBasis.spanning(centers, width).spectrum(design.x, design.weights)
         strength = penalty or _limiting_penalty(eigenvalues)
         if points.nodes is None:
-            basis = basis.truncated(eigenvalues, strength, model.expected)
+            basis = basis.truncated(eigenvalues, strength, model.expected, _DROPPED)
         kernels.append(Kernel(f"{name} σ={width:.3g}", points, basis, strength))
     return kernels
 

@@ -210,7 +210,7 @@ class Fit:
         device, constraint = self.points.device, toys.batch.constraint
         start = torch.zeros(len(toys), self.rank + nu.shape[-1], dtype=torch.float64, device=device)
         start[:, self.rank :] = nu
-        excess = self.columns.sums(toys.weights.difference)
+        excess = self.columns.excess(toys.weights.data, toys.weights.reference)
         if toys.extra and self.columns.width:
             excess += torch.stack([self._sums(*events) for events in toys.extra])
         likelihood = Likelihood(

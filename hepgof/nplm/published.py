@@ -22,7 +22,8 @@ from hepgof.nplm.points import Points, Toys
 
 MAX_CENTERS = 20_000
 _NODES_PER_WIDTH = 48
-_TOLERANCE = 2e-4
+_TOLERANCE = 0.01
+_DROPPED = 0.004  # smaller than for the converged fit: this t counts a silenced direction 2.4 times
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class NewtonStep(Statistic, DropsCaches):
         if self.basis.rank > 64:
             weights = model.mass[model.design] * (2 * model.expected / model.mass[model.design].sum())
             eigenvalues, basis = self.basis.spectrum(x[model.design], weights)
-            self.basis = basis.truncated(eigenvalues, 4 * len(x) * self.penalty, model.expected)
+            self.basis = basis.truncated(eigenvalues, 4 * len(x) * self.penalty, model.expected, _DROPPED)
 
     @cached_property
     def functions(self) -> Functions:
@@ -108,12 +109,12 @@ class NewtonStep(Statistic, DropsCaches):
     def __call__(self, batch: Batch) -> Values:
         toys = self.points.toys(batch)
         weights = toys.weights
-        mass, difference = weights.mass, weights.difference
+        mass, reference = weights.mass, weights.reference
         if self.points.model.response.size:
             ratio = torch.exp(toys.powers(toys.nuisances.x) @ self.points.response.T)
-            mass, difference = mass * ratio, weights.data - weights.reference * ratio
+            mass, reference = mass * ratio, reference * ratio
         extra = [torch.cat([self.functions(part) for part in x.split(4096)]) for x, _ in toys.extra]
-        excess = self.columns.sums(difference)
+        excess = self.columns.excess(weights.data, reference)
         if extra:
             excess += torch.stack([rows.sum(0, dtype=torch.float64) for rows in extra])
         found = self._solve(toys, mass, extra, 2 * excess)
