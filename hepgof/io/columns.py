@@ -1,0 +1,109 @@
+"""A file's events as columns that are read on demand, whatever the format."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from hepgof.errors import HepgofError, suggest
+from hepgof.types import Array
+
+MAX_FILE_COLUMNS = 20_000
+MAX_VALUES = 1_000_000_000  # that are held in memory from one file
+Kind = Literal["number", "text", "list"]
+
+_IDENTITY = re.compile(
+    r"(run|lumi|luminosityblock|lumi(block|section)|ls|event|evt|entry|row|(mc)?channelnumber|dsid)"
+    r"(n|no|nr|nb|num|number|id|index)?|id|uid|index|idx|bunchcrossing|bcid|timestamp|indexlevel\d+|unnamed\d*"
+)
+_WEIGHT = re.compile(r".*(weight|wgt)(?!ed).*|w|wt")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The columns of one file.
+
+    Attributes:
+        label: The file, as messages name it.
+        kinds: What each column holds for an event: one "number", "text", or a "list" or other structure.
+        fetch: Reads a column by its exact name, as a numpy or awkward array.
+        named: False for bare rows of numbers, whose columns are called x0, x1, ...
+    """
+
+    label: str
+    size: int
+    kinds: Mapping[str, Kind]
+    fetch: Callable[[str], Any]
+    named: bool = True
+
+    def __post_init__(self) -> None:
+        require_width(len(self.kinds), self.label)
+
+    def match(self, name: str) -> str | None:
+        """The column of this name or, failing that, the only one that differs in letter case or spacing."""
+        if name in self.kinds:
+            return name
+        alike = [column for column in self.kinds if _folded(column) == _folded(name)]
+        return alike[0] if len(alike) == 1 else None
+
+    def renamed(self, names: Sequence[str]) -> "Table":
+        """The same columns, in their order, under these names. Names that it has already keep their meaning."""
+        if set(names) == set(self.kinds):
+            return self
+        old = dict(zip(names, self.kinds, strict=True))
+        kinds = {name: self.kinds[column] for name, column in old.items()}
+        return Table(self.label, self.size, kinds, lambda name: self.fetch(old[name]))
+
+    def numbers(self, name: str) -> Array:
+        """One number for each event, NaN where there is none."""
+        if (column := self.match(name)) is None:
+            raise HepgofError(f"{self.label} has no column {name!r}; {suggest(name, self.kinds)}")
+        if self.kinds[column] == "text":
+            raise HepgofError(f"column {column!r} of {self.label} is text, not numbers")
+        if self.kinds[column] == "list":
+            raise HepgofError(
+                f"column {column!r} of {self.label} has several values for each event; take one, as in {column}[0]"
+            )
+        values = self.fetch(column)
+        values = values.to_numpy() if hasattr(values, "to_numpy") else values
+        return np.ma.filled(values.astype(float), np.nan) if np.ma.is_masked(values) else np.asarray(values)
+
+    def role(self, name: str) -> str:
+        """What a column is by its type and name: "feature", "identity", "weight", "text" or "list"."""
+        if self.kinds[name] != "number":
+            return self.kinds[name]
+        letters = re.sub(r"[\W_]", "", name.lower())
+        return (
+            "identity"
+            if _IDENTITY.fullmatch(letters)
+            else "weight"
+            if _WEIGHT.fullmatch(letters)
+            else "feature"
+        )
+
+    def having(self, role: str) -> list[str]:
+        """The columns with one role."""
+        return [name for name in self.kinds if self.role(name) == role]
+
+
+def require_width(columns: int, label: str) -> None:
+    """Refuse a file with too many columns."""
+    if columns > MAX_FILE_COLUMNS:
+        raise HepgofError(
+            f"{label} has {columns:,} columns, and the limit is {MAX_FILE_COLUMNS:,}; are events its columns, "
+            "and not its rows?"
+        )
+
+
+def require_size(values: int, label: str) -> None:
+    """Refuse to hold too many numbers."""
+    if values > MAX_VALUES:
+        raise HepgofError(
+            f"{label} has more than {MAX_VALUES:,} values to read; take fewer events or columns"
+        )
+
+
+def _folded(name: str) -> str:
+    return "".join(name.casefold().split())

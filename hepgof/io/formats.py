@@ -1,0 +1,188 @@
+"""A reader for each binary format. Each takes an open file, its label, and the name of an object in it."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Mapping
+from functools import cache
+from typing import IO, Any
+
+import numpy as np
+
+from hepgof.errors import HepgofError, suggest
+from hepgof.io.columns import Kind, Table, require_size, require_width
+
+MAX_WORKSPACE = 200_000_000  # bytes
+_ROOT_NUMBER = re.compile(
+    r"(std::optional<)?(bool|float|double|Float16_t|Double32_t|(std::)?u?int\d+_t)>?|ROOT::.*Cardinality<.*"
+)
+_ROOT_HISTOGRAM = re.compile(r"TH[123][CSIFDL]")
+
+
+def is_tree(kind: str) -> bool:
+    """Whether a ROOT class holds events."""
+    return kind in ("TTree", "TNtuple", "TNtupleD") or "RNTuple" in kind
+
+
+def read_root(file: IO[bytes], label: str, name: str | None) -> Any:
+    """A TTree or RNTuple as a Table, or a TH1, TH2 or TH3 as a hist."""
+    import uproot
+
+    length = file.seek(0, 2)
+    root = uproot.open(file, array_cache=None)
+    if length < root.file.fEND:
+        raise HepgofError(f"{label} is truncated: it has {length:,} of its {root.file.fEND:,} bytes")
+    kinds = root.classnames(cycle=False)
+    trees = [key for key, kind in kinds.items() if is_tree(kind)]
+    usable = trees + [key for key, kind in kinds.items() if _ROOT_HISTOGRAM.fullmatch(kind)]
+    name = name or ("Events" if "Events" in trees else _only(trees or usable, label, "trees or histograms"))
+    if (key := name.partition(";")[0]) not in usable:
+        found = (
+            f"is a {kinds[key]}, not a tree or a TH1, TH2 or TH3" if key in kinds else "is not in the file"
+        )
+        raise HepgofError(f"{label} {found}; {suggest(key, usable)}")
+    item = root[name]
+    if key not in trees:
+        return item.to_hist()
+    columns: dict[str, Kind] = {}
+    for branch, kind in item.typenames().items():
+        flat = _ROOT_NUMBER.fullmatch(kind) and columns.get(re.split(r"[./]", branch)[0]) != "list"
+        columns[branch] = (
+            "number" if flat else "text" if kind in ("char*", "std::string", "TString") else "list"
+        )
+    return Table(label, int(item.num_entries), columns, lambda branch: item[branch].array())
+
+
+def read_parquet(file: IO[bytes], label: str, name: str | None) -> Table:
+    """A parquet file's top-level columns."""
+    import awkward as ak
+    from pyarrow import parquet, types
+
+    def kind(of: Any) -> Kind:
+        of = getattr(of, "storage_type", of)
+        number = types.is_integer(of) or types.is_floating(of) or types.is_boolean(of)
+        return "number" if number else "list" if types.is_nested(of) else "text"
+
+    reader = parquet.ParquetFile(file)
+    kinds = {field.name: kind(field.type) for field in reader.schema_arrow}
+    return Table(label, reader.metadata.num_rows, kinds, lambda key: ak.from_arrow(reader.read([key])[key]))
+
+
+def read_numpy(file: IO[bytes], label: str, name: str | None) -> Table:
+    """An npy array, or an npz archive of columns or of arrays to choose from."""
+    if file.read(6) == np.lib.format.MAGIC_PREFIX:
+        file.seek(0)
+        return _of_array(_Stored(lambda: file, label), label)
+    import zipfile
+
+    archive = zipfile.ZipFile(file)
+    arrays = {
+        member.removesuffix(".npy"): _Stored(lambda member=member: archive.open(member), label)  # type: ignore[misc]
+        for member in archive.namelist()
+    }
+    if name is not None and name not in arrays:
+        raise HepgofError(f"{label} is not in the file; {suggest(name, arrays)}")
+    return _of_arrays(arrays if name is None else {name: arrays[name]}, label)
+
+
+def read_hdf5(file: IO[bytes], label: str, name: str | None) -> Table:
+    """A dataset, or a group of datasets as columns."""
+    import h5py
+
+    item = h5py.File(file)
+    if name is not None and name not in item:
+        paths: list[str] = []
+        item.visit(paths.append)
+        raise HepgofError(f"{label} is not in the file; {suggest(name, paths)}")
+    item = item[name or "/"]
+    if isinstance(item, h5py.Dataset):
+        return _of_arrays({item.name.rpartition("/")[2]: item}, label)
+    if item and not any(isinstance(part, h5py.Dataset) for part in item.values()) and name is None:
+        item = item[_only(list(item), label, "groups")]
+    if "pandas_type" in item.attrs:
+        raise HepgofError(f"{label} is in pandas' own HDF5 layout; save the frame with to_parquet instead")
+    return _of_arrays({key: part for key, part in item.items() if isinstance(part, h5py.Dataset)}, label)
+
+
+def read_workspace(file: IO[bytes], label: str, name: str | None) -> dict[str, Any]:
+    """A pyhf workspace."""
+    if len(content := file.read(MAX_WORKSPACE + 1)) > MAX_WORKSPACE:
+        raise HepgofError(f"{label} is larger than {MAX_WORKSPACE:,} bytes, the limit for a workspace")
+    workspace = json.loads(content)
+    if not (isinstance(workspace, dict) and {"channels", "measurements"} <= set(workspace)):
+        raise HepgofError(f"{label} is JSON but no pyhf workspace; give events as CSV, parquet or ROOT")
+    return workspace
+
+
+class _Stored:
+    """An array in npy format, which tells its shape and type before it is read."""
+
+    def __init__(self, opener: Any, label: str) -> None:
+        self.opener, npy = opener, np.lib.format
+        file = opener()
+        header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        self.shape, _, self.dtype = header(file)
+        if self.dtype.hasobject:
+            raise HepgofError(f"{label} holds pickled Python objects, which are not read; save plain numbers")
+
+    def __getitem__(self, everything: Any) -> Any:
+        file = self.opener()
+        file.seek(0)
+        return np.lib.format.read_array(file)
+
+
+def _only(names: list[str], label: str, what: str) -> str:
+    if not names:
+        raise HepgofError(f"{label} has no {what}")
+    if len(names) > 1:
+        listing = ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
+        raise HepgofError(f"{label} has {len(names)} {what} ({listing}); name one, as in {label}:{names[0]}")
+    return names[0]
+
+
+def _of_arrays(arrays: Mapping[str, Any], label: str) -> Table:
+    """Stored arrays: the columns of a table, or else one array that is the table."""
+    arrays = {name: array for name, array in arrays.items() if array.shape}
+    tables = [name for name, array in arrays.items() if len(array.shape) > 1 or array.dtype.names]
+    if len(tables) == len(arrays) or list(arrays) == ["arr_0"]:
+        return _of_array(arrays[_only(list(arrays), label, "arrays")], label)
+    lengths = {name: array.shape[0] for name, array in arrays.items()}
+    size = Counter(lengths.values()).most_common(1)[0][0]
+    if odd := next((name for name, length in lengths.items() if length != size), None):
+        raise HepgofError(
+            f"{odd!r} in {label} has {lengths[odd]:,} rows, and other arrays have {size:,}; "
+            f"name the array to read, as in {label}:{(tables or [odd])[0]}"
+        )
+    kinds = {name: _kind(array.dtype, array.shape[1:]) for name, array in arrays.items()}
+    return Table(label, size, kinds, lambda name: _loaded(arrays[name], label))
+
+
+def _of_array(array: Any, label: str) -> Table:
+    shape, fields = array.shape, array.dtype.names
+    if len(shape) not in ((1,) if fields else (1, 2)):
+        raise HepgofError(f"{label} has shape {shape}; events must be (n,) or (n, d)")
+    whole = cache(lambda: _loaded(array, label))
+    if fields:
+        kinds = {name: _kind(array.dtype[name].base, array.dtype[name].shape) for name in fields}
+        return Table(label, shape[0], kinds, lambda name: _native(whole()[name]))
+    require_width(width := shape[1] if len(shape) == 2 else 1, label)
+    kinds = {f"x{j}": _kind(array.dtype, ()) for j in range(width)}
+    return Table(label, shape[0], kinds, lambda name: whole().reshape(-1, width)[:, int(name[1:])], False)
+
+
+def _loaded(array: Any, label: str) -> Any:
+    require_size(int(np.prod(array.shape, dtype=float)) * len(array.dtype.names or "1"), label)
+    return _native(array[()])
+
+
+def _native(array: Any) -> Any:
+    """In this machine's byte order, and with text as str."""
+    if array.dtype.kind == "S" or (
+        array.dtype.kind == "O" and array.size and isinstance(array.flat[0], bytes)
+    ):
+        return np.char.decode(array.astype(bytes), "utf-8", "replace")
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _kind(dtype: Any, shape: tuple[int, ...]) -> Kind:
+    return "list" if shape or dtype.names else "number" if dtype.kind in "biuf" else "text"
