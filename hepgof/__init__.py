@@ -30,14 +30,17 @@ _PUBLIC = {
     "KernelNPLM": "nplm.kernel",
     "FeatureNPLM": "nplm.kernel",
     "LocalScan": "nplm.scan",
+    "TailScan": "nplm.scan",
     "PublishedNPLM": "nplm.published",
     "NeuralNPLM": "nplm.neural",
+    "select_network": "inference.selection",
     "Calibration": "inference.calibration",
     "calibrate": "inference.calibration",
     "goodness_of_fit": "inference.calibration",
     "Result": "inference.result",
     "sensitivity": "inference.sensitivity",
     "closure": "inference.closure",
+    "Monitor": "inference.monitoring",
     "explain": "inference.explain",
 }
 __all__ = sorted(_PUBLIC)
