@@ -1,0 +1,128 @@
+"""Families whose fit is a formula, so that refitting a toy costs one pass over its events."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from hepgof.model.laws import Family, Mask, columns
+from hepgof.types import Array
+
+
+class LocationScale(Family):
+    """A family whose last two parameters are loc and scale."""
+
+    def location(self, x: Array, mask: Mask) -> Array:
+        """(B,): the estimate of loc, which must not depend on the scale."""
+        return x.min(axis=1, where=mask, initial=np.inf)
+
+    def width(self, offsets: Array, mask: Mask) -> Array:
+        """(B,): the estimate of scale, from the events less loc."""
+        return mean(np.abs(offsets), mask)
+
+    def estimate(self, x: Array, mask: Mask, p: Array, free: Array) -> Array | None:
+        x, fitted = x[..., 0], np.tile(p, (len(x), 1))
+        if free[0]:
+            fitted[:, 0] = self.location(x, mask)
+        if free[1]:
+            fitted[:, 1] = self.width(x - fitted[:, :1], mask)
+        return fitted
+
+    @staticmethod
+    def standard(x: Array, p: Array) -> Array:
+        """(x - loc) / scale."""
+        loc, scale = columns(p)
+        z = x - loc
+        z *= 1 / scale
+        return z
+
+
+class Normal(LocationScale):
+    def location(self, x: Array, mask: Mask) -> Array:
+        return mean(x, mask)
+
+    def width(self, offsets: Array, mask: Mask) -> Array:
+        return np.sqrt(mean(np.square(offsets, out=offsets), mask))
+
+    def log_density(self, x: Array, p: Array) -> Array:
+        return -(self.standard(x[..., 0], p) ** 2) / 2 - np.log(np.sqrt(2 * np.pi) * p[:, 1:])
+
+    def sample(self, rng: np.random.Generator, n: int, p: Array) -> Array:
+        return rng.normal(p[0], p[1], (n, 1))
+
+    def cdf(self, x: Array, p: Array) -> Array:
+        return special.ndtr(self.standard(x, p))
+
+    def sf(self, x: Array, p: Array) -> Array:
+        return special.ndtr(-self.standard(x, p))
+
+
+class Exponential(LocationScale):
+    def log_density(self, x: Array, p: Array) -> Array:
+        z = self.standard(x[..., 0], p)
+        return np.where(z < 0, -np.inf, -z) - np.log(p[:, 1:])
+
+    def sample(self, rng: np.random.Generator, n: int, p: Array) -> Array:
+        x = rng.standard_exponential((n, 1))
+        x *= p[1]
+        x += p[0]
+        return x
+
+    def _exponent(self, x: Array, p: Array) -> Array:
+        z = self.standard(x, p * [1, -1])
+        return np.minimum(z, 0, out=z)
+
+    def cdf(self, x: Array, p: Array) -> Array:
+        z = self._exponent(x, p)
+        return np.negative(np.expm1(z, out=z), out=z)
+
+    def sf(self, x: Array, p: Array) -> Array:
+        z = self._exponent(x, p)
+        return np.exp(z, out=z)
+
+
+class Laplace(LocationScale):
+    def location(self, x: Array, mask: Mask) -> Array:
+        ordered = np.sort(np.where(mask, x, np.inf), axis=1)
+        count, toys = np.broadcast_to(mask, x.shape).sum(axis=1), np.arange(len(x))
+        return (ordered[toys, (count - 1) // 2] + ordered[toys, count // 2]) / 2
+
+
+class Uniform(LocationScale):
+    def width(self, offsets: Array, mask: Mask) -> Array:
+        return offsets.max(axis=1, where=mask, initial=0)
+
+
+class LogNormal(Family):
+    def estimate(self, x: Array, mask: Mask, p: Array, free: Array) -> Array | None:
+        if free[1]:
+            return None
+        logs, fitted = np.log(x[..., 0] - p[1]), np.tile(p, (len(x), 1))
+        if free[2]:
+            fitted[:, 2] = np.exp(mean(logs, mask))
+        if free[0]:
+            fitted[:, 0] = np.sqrt(mean((logs - np.log(fitted[:, 2:])) ** 2, mask))
+        return fitted
+
+
+class Poisson(Family):
+    def estimate(self, x: Array, mask: Mask, p: Array, free: Array) -> Array | None:
+        return np.column_stack([mean(x[..., 0], mask) - p[1], np.full(len(x), p[1])])
+
+
+def mean(x: Array, mask: Mask) -> Array:
+    """Each toy's mean; NaN for an empty one."""
+    return x.mean(axis=1) if mask is True else np.einsum("bn,bn->b", x, mask) / mask.sum(axis=1)
+
+
+def family_law(family: Any) -> Family:
+    """The law of a univariate scipy.stats family."""
+    known = {
+        type(stats.norm): Normal,
+        type(stats.expon): Exponential,
+        type(stats.laplace): Laplace,
+        type(stats.uniform): Uniform,
+        type(stats.lognorm): LogNormal,
+        type(stats.poisson): Poisson,
+    }
+    return known.get(type(family), Family)(family)

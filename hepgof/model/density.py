@@ -1,0 +1,310 @@
+"""A reference that is a distribution or a function, and the parametric bootstrap."""
+
+import copy
+import hashlib
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hepgof.errors import HepgofError, suggest
+from hepgof.lazy import DropsCaches
+from hepgof.model.auxiliary import fit_auxiliary
+from hepgof.model.base import Batch, Model, Observation
+from hepgof.model.batches import Cells, Locate
+from hepgof.model.density_batch import DensityBatch, padded
+from hepgof.model.fitting import Fit, fit_data
+from hepgof.model.morphing import FLOOR, Morphing
+from hepgof.model.nuisance import Nuisance
+from hepgof.model.parametric import Parametric
+from hepgof.model.pool import Ragged
+from hepgof.model.quadrature import Quadrature
+from hepgof.model.randomness import per_toy, stream
+from hepgof.model.reference import Reference, is_histogram
+from hepgof.model.sample import Sample
+from hepgof.types import Array
+
+if TYPE_CHECKING:
+    from hepgof.model.events import EventModel
+
+MAX_EVENTS = 20_000_000  # in one toy
+_SMALL_SHIFT = 0.03  # in the log density, as a root mean square
+
+
+class DensityModel(Model, DropsCaches):
+    """Toys are drawn from the law itself, and each is fitted as the data are.
+
+    Attributes:
+        center: The parameters around which integrals and samples are made: the auxiliary fit, or the fit to
+            the data in a model that has seen them.
+    """
+
+    def __init__(self, reference: Reference, seed: int) -> None:
+        self.reference, self.seed, self.scheme = reference, seed, "draws from the distribution"
+        self.source = source = Parametric.of(reference.source)
+        parameters, dimension = source.parameters, source.law.dimension
+        if source.extended and (reference.expected or reference.size):
+            raise HepgofError("an extended function predicts its own yield; leave out expected= and size=")
+        free = tuple(name for name, free in zip(source.law.names, parameters.free, strict=True) if free)
+        if both := sorted(set(free) & {nuisance.name for nuisance in reference.nuisances}):
+            raise HepgofError(f"{both[0]!r} names both a free parameter and a nuisance; rename the nuisance")
+        stand_ins = [Nuisance(name, norm=0.0, free=True) for name in free]
+        self.auxiliary = fit_auxiliary(replace(reference, nuisances=(*stand_ins, *reference.nuisances)))
+        if self.auxiliary.names[: len(free)] != free or self.auxiliary.precision[: len(free)].any():
+            raise HepgofError(
+                "an auxiliary measurement names a free parameter; fix it and vary it as a Nuisance"
+            )
+        self.morphing = Morphing.of(source, tuple(reference.nuisances), self.auxiliary.names)
+        self.center = np.append(parameters.values[parameters.free], self.auxiliary.values[len(free) :])
+
+        named = tuple(reference.features) if len(reference.features or ()) == dimension else None  # type: ignore[arg-type]
+        self.labels = source.labels or tuple(f"x{j}" for j in range(dimension))
+        self.named = source.labels is not None
+        if named and not self.named and not set(named) <= set(self.labels):
+            self.labels, self.named = named, True
+        for name in set(reference.features or ()) - set(self.labels):
+            raise HepgofError(f"the model has no feature {name!r}; {suggest(name, self.labels)}")
+        self.features = [self.labels.index(name) for name in reference.features or self.labels]
+
+        self.blind = not free and (self.tests_rate or reference.size is not None)
+        self._expect(float(reference.expected or reference.size or 1))
+        if not free:
+            with np.errstate(all="ignore"):
+                try:
+                    valid = np.isfinite(self._sample("check", 4, self.center)).all()
+                except ValueError:
+                    valid = False
+            if not valid:
+                values = dict(zip(source.law.names, parameters.values.tolist(), strict=True))
+                raise HepgofError(f"the distribution is not defined, or has no mass in its box, at {values}")
+
+    @property
+    def tests_rate(self) -> bool:
+        return self.reference.expected is not None or self.source.extended
+
+    # What methods use
+
+    def yields(self, theta: Array) -> Array:
+        """(B,): the expected number of events at these (B, K) parameters."""
+        if not self.tests_rate:
+            return np.full(len(theta), self.expected)
+        return self.morphing.rate(theta) * (self.reference.expected or 1)
+
+    def cells(self, size: int, locate: Locate) -> Cells:
+        """A partition of the events, for `DensityBatch.data`."""
+        return Cells.of(self.quantile_sample()[:1], size, locate)
+
+    def ppf(self, q: Array) -> Array:
+        """The quantiles at `center`, in one dimension."""
+        return self.morphing.law.ppf(np.asarray(q, float), self.morphing.shape(self.center[None])[0])
+
+    def quantile_sample(self) -> Array:
+        """(n, d): many events at `center`, from which to choose edges and scales."""
+        return self._quantile_sample
+
+    def bin_yields(self, edges: Mapping[int, Array], theta: Array) -> Array:
+        """(B, bins): the expected counts at these (B, K) parameters.
+
+        Each column in `edges` has its bins [low, high) between two flow bins. The last column runs fastest.
+        """
+        law, p = self.morphing.law, self.morphing.shape(theta)
+        with np.errstate(all="ignore"):
+            if law.dimension > 1:
+                return self.quadrature.bin_shares(edges, p) * self.yields(theta)[:, None]
+            (ends,) = edges.values()
+            ends = law.just_below(np.asarray(ends, float))[None]
+            below = np.diff(law.cdf(ends, p), prepend=0, append=1)
+            above = -np.diff(law.sf(ends, p), prepend=1, append=0)
+            return np.where(below.cumsum(axis=1) < 0.5, below, above).clip(0) * self.yields(theta)[:, None]
+
+    @cached_property
+    def quadrature(self) -> Quadrature:
+        """Points for integrals over the law, near `center`."""
+        return Quadrature(
+            self.morphing.law, self.morphing.shape(self.center[None])[0], self.expected, self.seed
+        )
+
+    def errors(self, at: Array) -> Array:
+        """The scale on which a toy's likelihood changes with each parameter."""
+        if (key := at.tobytes()) not in self._errors:
+            events = self._sample("typical", self._mean_count(at), at)
+            constraint = replace(self.auxiliary.observed(), center=at[None])
+            self._errors[key] = DensityBatch(
+                constraint, None, self, at, events[None], np.array([len(events)])
+            ).errors()
+        return self._errors[key]
+
+    def as_events(self) -> "EventModel":
+        return self._as_events
+
+    def health(self) -> dict[str, Any]:
+        return {} if self._fit is None else {"fit": self._fit.health}
+
+    # Toys and data
+
+    def draw(self, toys: range, at: Array) -> DensityBatch:
+        mean, law, p = self._mean_count(at), self.morphing.law, self.morphing.shape(at[None])[0]
+        width, counts = mean, np.full(len(toys), mean)
+        if self.tests_rate:
+            width, rate = int(mean + 6.5 * np.sqrt(mean) + 10), self.yields(at[None])[0]
+            counts = per_toy(self.seed, "counts", toys, lambda rng, n: rng.poisson(rate, n)).clip(max=width)
+
+        def events(rng: np.random.Generator, n: int) -> Array:
+            return law.sample(rng, n * width, p).reshape(n, width, law.dimension)
+
+        x = per_toy(self.seed, "events", toys, events, block=max(1, 2**14 // width))
+        return DensityBatch(
+            self.auxiliary.draw(self.seed, toys, at), toys, self, at, x[:, : counts.max()], counts
+        )
+
+    def with_events(self, batch: Batch, events: Ragged, instead: bool) -> DensityBatch:
+        assert isinstance(batch, DensityBatch)
+        if not instead:
+            own = batch if self.tests_rate else replace(batch, counts=(batch.counts - events.counts).clip(0))
+            events = own.events.joined(events)
+        return replace(batch, x=padded(events, self.quantile_sample()[0]), counts=events.counts)
+
+    def observe(self, data: Any) -> Observation:
+        x, model, reason = self.read(data).values, self, None
+        if not self.blind:
+            model = copy.copy(self)
+            model.seen = hashlib.sha256(x.tobytes()).hexdigest()
+            reason = "the model has free parameters" if self.morphing.free else "their size is the data's"
+            if not self.tests_rate:
+                model.reference = replace(self.reference, size=len(x))
+                model._expect(len(x))
+        batch = DensityBatch(self.auxiliary.observed(), None, model, self.center, x[None], np.array([len(x)]))
+        fit = model._fitted(batch)
+        at = self.center if self.blind and not self._moves_null(fit.values) else fit.values
+        if not self.blind:
+            model.center, model._fit = at, fit if len(at) else None
+            model._expect(model.expected)
+        elif at is not self.center:
+            reason = "the data pull the nuisances far enough to change the null"
+        notes = model._remarks(x, fit)
+        if notes:
+            model = copy.copy(model)
+            model.notes += notes
+        batch = replace(batch, model=model, at=fit.values, settled=True)
+        return Observation(model, at, reason, batch, batch, len(x), fit.values, fit.covariance)
+
+    def read(self, data: Any) -> Sample:
+        """The data, with the model's columns."""
+        if is_histogram(data):
+            raise HepgofError(
+                "the data are a histogram and the reference is a density; give the data's events"
+            )
+        sample = Sample(data)
+        if self.named and sample.names is not None:
+            sample = sample.select(self.labels)
+        if sample.values.shape[1] != len(self.labels):
+            raise HepgofError(
+                f"the data have {sample.values.shape[1]} columns and the model has {len(self.labels)}"
+            )
+        if sample.weights is not None and (sample.weights != 1).any():
+            raise HepgofError("the data have weights other than 1; only the reference can be weighted")
+        if self.reference.size not in (None, len(sample)):
+            raise HepgofError(
+                f"the data have {len(sample)} events, but the reference has size={self.reference.size}"
+            )
+        free = self.morphing.free
+        if len(sample) <= free and (free or not self.tests_rate):
+            raise HepgofError(
+                f"the data have {len(sample)} events, too few to test a shape with {free} free parameters"
+            )
+        if (box := self.source.bounds) is not None:
+            for label, column, (low, high) in zip(self.labels, sample.values.T, box, strict=True):
+                if outside := int(((column < low) | (column > high)).sum()):
+                    raise HepgofError(
+                        f"{outside} data events have {label!r} outside the model's box [{low:g}, {high:g}]; "
+                        "cut them or widen the box"
+                    )
+        self.auxiliary.require_disjoint(sample)
+        return sample
+
+    _fit: Fit | None = None
+
+    @np.errstate(all="ignore")
+    def _fitted(self, batch: DensityBatch) -> Fit:
+        """The fit to the data. A model with free parameters then adapts its tables to it."""
+        morphing, names, start = self.morphing, self.auxiliary.names, self.center.copy()
+        if not names:
+            return Fit(start, np.empty((0, 0)), {})
+        free, limits = morphing.parameters.free, morphing.limits
+        solution = morphing.closed_form(batch.x, True, start * np.nan) if morphing.free else None
+        if solution is not None:
+            start[: morphing.free] = solution[0, free]
+            if not np.isfinite(start).all():
+                raise HepgofError(
+                    "the model cannot be fitted: the data are all equal, or outside its support"
+                )
+        elif morphing.free:
+            guess = start.copy()
+            guess[: morphing.free] = morphing.law.guess(batch.x[0], morphing.parameters.values, free)[free]
+            start = min(
+                start, np.clip(guess, *limits), key=lambda values: batch.loss(values[None], slice(None))[0]
+            )
+        if solution is not None and len(names) > morphing.free:
+            start = replace(batch, at=start).fitted[0]
+        fit = fit_data(batch.loss, start, limits, names, solved=solution is not None)
+        if morphing.free and (adapted := morphing.adapted(fit.values)).law is not morphing.law:
+            self.morphing = adapted
+            fit = fit_data(batch.loss, fit.values, limits, names, solved=False)
+        impossible = self._impossible(batch.x[0], fit.values) if morphing.free else 0
+        if impossible or not np.isfinite(batch.loss(fit.values[None], slice(None))[0]):
+            raise HepgofError(
+                f"the fit found no values of {list(names)} at which every data event is possible; check the "
+                "model's support, or give other starting values as Parametric(free=)"
+            )
+        return fit
+
+    def _impossible(self, x: Array, at: Array) -> int:
+        return int((~(self.morphing.log_density(x[None], at[None]) > FLOOR)).sum())
+
+    def _remarks(self, x: Array, fit: Fit) -> tuple[str, ...]:
+        notes = []
+        if not fit.health.get("valid", True):
+            notes.append(
+                "Minuit did not confirm the minimum of the fit to the data; try other starting values."
+            )
+        if len(x) and not self.morphing.free and (count := self._impossible(x, fit.values)):
+            notes.append(f"{count} data events lie where the model's density is 0.")
+        return tuple(notes)
+
+    def _moves_null(self, fitted: Array) -> bool:
+        if not len(fitted):
+            return False
+        theta = np.stack([self.center, fitted])
+        logs = self.morphing.log_density(self.quantile_sample()[None, :2000], theta)
+        shift = np.diff(logs + np.log(self.yields(theta))[:, None], axis=0)
+        return not np.sqrt(np.mean(shift**2)) < _SMALL_SHIFT
+
+    def _expect(self, expected: float) -> None:
+        self.expected = float(self.yields(self.center[None])[0] if self.source.extended else expected)
+        if self.expected > MAX_EVENTS:
+            raise HepgofError(
+                f"{self.expected:.3g} events exceed the limit of {MAX_EVENTS:,}; test a histogram"
+            )
+        self.batch_size = int(np.clip(2**18 // (self.expected * len(self.labels) + 20), 1, 4096))
+
+    def _mean_count(self, at: Array) -> int:
+        return max(1, round(self.yields(at[None])[0]))
+
+    def _sample(self, purpose: str, n: int, at: Array) -> Array:
+        return self.morphing.law.sample(stream(self.seed, purpose), n, self.morphing.shape(at[None])[0])
+
+    @cached_property
+    def _errors(self) -> dict[bytes, Array]:
+        return {}
+
+    @cached_property
+    def _quantile_sample(self) -> Array:
+        return self._sample("quantiles", 2**16, self.center)
+
+    @cached_property
+    def _as_events(self) -> "EventModel":
+        from hepgof.model.sampled import sampled_model
+
+        return sampled_model(self)
