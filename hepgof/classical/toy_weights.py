@@ -1,0 +1,61 @@
+"""Each toy's simulated reference, in the cheapest form that describes it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hepgof.errors import HepgofError
+from hepgof.model.base import Model
+from hepgof.model.batches import EventBatch
+from hepgof.model.events import EventModel
+from hepgof.model.pool import Ragged
+from hepgof.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class ToyWeights:
+    """The pool's weights `common` without each toy's `removed` rows, or else (B, N) weights of its `own`."""
+
+    size: Array  # (B,): the effective number of events
+    common: Array
+    removed: Ragged
+    own: Array | None
+
+    @classmethod
+    def of(cls, batch: EventBatch) -> "ToyWeights":
+        """The weights of this batch, at each toy's fitted nuisances."""
+        if cls not in batch.shared:
+            model, rows, own = batch.model, batch.removed, None
+            total, squares = (batch.reference(model.one_cell, of)[:, 0] for of in ("weights", "squares"))
+            first = np.diff(rows.values, prepend=-1) != 0  # an event that stands several times leaves once
+            first[rows.offsets[:-1][rows.counts > 0]] = True
+            rows = Ragged(rows.values[first], np.append(0, first.cumsum())[rows.offsets])
+            if reshapes(model):
+                own = batch.reference() * batch.ratios()
+            elif model.pool.positive is not None:
+                own = batch.reference()
+            batch.shared[cls] = cls(
+                np.maximum(total**2 / squares, 1), model.pool.weights * batch.stay, rows, own
+            )
+        return batch.shared[cls]
+
+
+def reshapes(model: EventModel) -> bool:
+    """Whether a nuisance changes the shape."""
+    return bool((model.columns != model.columns[0]).any())
+
+
+def most_toys(model: Model) -> int:
+    """How many toys' weights fit in memory at once."""
+    if isinstance(model, EventModel) and (model.pool.positive is not None or reshapes(model)):
+        return max(4, 2**22 // len(model.pool))
+    return max(4, int(2**19 // model.expected))
+
+
+def require_events(model: Model, method: object) -> None:
+    """Refuse a histogram."""
+    if model.reference.kind == "histogram":
+        raise HepgofError(
+            f"{type(method).__name__} needs events or a distribution as the reference, not a histogram; "
+            "use Pearson or Deviance"
+        )
