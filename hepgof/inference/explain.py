@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,8 @@ from hepgof.model.sample import Sample, weights_of
 from hepgof.types import Array
 
 Quantity = str | Callable[[Mapping[str, Array]], Any]
+Function = Callable[[Array], Array]
+_LARGEST = 100.0  # of |f|, which nothing bounds where the simulation has no events
 _PROBES = 3000  # events on which the features are ranked
 
 
@@ -43,9 +45,8 @@ class Explanation:
     prediction: Sample
     reconstruction: Array | None
     identities: Mapping[str, Array]
-    _alternative: Callable[[Array], Array] | None
+    _fits: tuple[Function, ...]  # the method's f, then those of others that saw as much
     _on_data: Array | None  # f
-    _on_prediction: Array | None
     _order: Array  # the data's rows, by falling f
     _seed: int
 
@@ -56,7 +57,7 @@ class Explanation:
 
     def ratio(self, events: Any) -> Array:
         """The learned exp(f), data over prediction, on events with the features or with all columns."""
-        if self._alternative is None:
+        if not self._fits:
             raise HepgofError("no method of this result learned a ratio; run one that does, such as NPLM")
         sample, labels = Sample(events), self.prediction.labels
         if sample.names is None:
@@ -66,7 +67,7 @@ class Explanation:
             sample = Sample(sample, names=labels if width == len(labels) else self.features)
         x = np.zeros((len(sample), len(labels)))
         x[:, [labels.index(name) for name in self.features]] = sample.select(self.features).values
-        return np.exp(self._alternative(x)) if len(x) else np.empty(0)
+        return np.exp(self._fits[0](x))
 
     def projection(self, quantity: Quantity, bins: Any = None, *, name: str | None = None) -> Projection:
         """Histograms of a column, or of a function that takes a mapping of the columns."""
@@ -78,25 +79,29 @@ class Explanation:
     def ranking(self) -> dict[str, float]:
         """Each feature's share of the learned discrepancy, largest first; empty without a learned ratio.
 
-        The discrepancy is Σ w (exp(f/2) - 1)². A feature counts for the part of it that is lost when each
-        event takes a random event's value of that feature. What the shares leave of 1 is an overall rate.
+        It is the mean over the method that fired and any others that saw as much, since one method may look
+        at one feature only. What the shares leave of 1 is a difference in the overall rate.
         """
-        if self._alternative is None or self._on_prediction is None:
+        if not self._fits:
             return {}
+        shares = np.mean([self._shares(f) for f in self._fits], axis=0).tolist()
+        return dict(sorted(zip(self.features, shares, strict=True), key=lambda item: -item[1]))
+
+    def _shares(self, f: Function) -> Array:
+        """The discrepancy is Σ w (exp(f/2) - 1)². A feature counts for the part of it that is lost when each
+        event takes a random event's value of that feature."""
         x, sizes, rng = self.prediction.values, np.abs(self._weights), stream(self._seed, "ranking")
-        change = np.expm1(self._on_prediction / 2)
+        change, lost = np.expm1(f(x) / 2), np.zeros(len(self.features))
         discrepancy = sizes * change**2
         if not discrepancy.sum() > 0:
-            return dict.fromkeys(self.features, 0.0)
+            return lost
         probes, donors = (rng.choice(len(x), _PROBES, p=p / p.sum()) for p in (discrepancy, sizes))
-        lost = {}
-        for name in self.features:
-            swapped, j = x[probes], self.prediction.index(name)
+        for k, j in enumerate(map(self.prediction.index, self.features)):
+            swapped = x[probes]
             swapped[:, j] = x[donors, j]
-            left = np.expm1(self._alternative(swapped) / 2) / change[probes]
-            lost[name] = float(np.minimum((1 - left) ** 2, 1).mean())
-        total = max(sum(lost.values()), 1.0)
-        return {name: lost[name] / total for name in sorted(lost, key=lambda name: -lost[name])}
+            lost[k] = np.minimum((1 - np.expm1(f(swapped) / 2) / change[probes]) ** 2, 1).mean()
+        rate = (np.sqrt(sizes @ (1 + change) ** 2) - np.sqrt(sizes.sum())) ** 2 / discrepancy.sum()
+        return lost / (lost.sum() or 1) * max(1 - rate, 0)
 
     @cached_property
     def region(self) -> Region:
@@ -128,13 +133,13 @@ class Explanation:
         names = [*(self.ranking or self.features), *self.spectators][:columns]
         rows = [
             [
-                *map(str, (event["row"], *event["identity"].values())),
+                *map(str, ({"row": event["row"]} | event["identity"]).values()),
                 f"{event['ratio']:.3g}",
                 *(f"{event['values'][name]:.5g}" for name in names),
             ]
             for event in self.events(count)
         ]
-        return [["row", *self.identities, "ratio", *names], *rows] if rows else []
+        return [[*dict.fromkeys(["row", *self.identities]), "ratio", *names], *rows] if rows else []
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for strict JSON. An open end of the region is None."""
@@ -201,30 +206,41 @@ def explain(
             raise HepgofError(
                 f"identity {key!r} has shape {column.shape}, but there are {len(sample)} events"
             )
-    fitted = [part for part in result.by_method.values() if part.alternative is not None]
-    source = result if result.alternative else min(fitted, key=lambda part: part.pvalue, default=result)
-    f = source.alternative
-    on_prediction = None if f is None else f(model.pool.x)
-    on_data, order = None, np.empty(0, int)
-    if f is not None and len(sample):
-        on_data = f(sample.values)  # a step gives ties, which the other methods' fits break
-        others = sum(
-            (g(sample.values) for part in fitted if (g := part.alternative) and g is not f), 0 * on_data
-        )
-        order = np.lexsort((-others, -on_data))
+    sources = _sources(result)
+    fits = tuple(partial(_bounded, part.alternative) for part in sources)
+    on_data, order, reconstruction = None, np.empty(0, int), None
+    if fits:
+        reconstruction = _fitted_weights(model, sample, fits[0](model.pool.x))
+        values = np.array([f(sample.values) for f in fits])
+        on_data, order = values[0], np.lexsort((-values.sum(axis=0), -values[0]))  # a step gives ties
     return Explanation(
-        method=None if f is None else source.method,
+        method=sources[0].method if sources else None,
         features=tuple(model.labels[j] for j in model.features),
         data=sample,
         prediction=Sample(model.simulation.sample, _fitted_weights(model, sample, 0.0), names=model.labels),
-        reconstruction=None if on_prediction is None else _fitted_weights(model, sample, on_prediction),
+        reconstruction=reconstruction,
         identities=named,
-        _alternative=f,
+        _fits=fits,
         _on_data=on_data,
         _order=order,
-        _on_prediction=on_prediction,
         _seed=model.seed,
     )
+
+
+def _sources(result: Result) -> list[Result]:
+    """The most significant of the results that learned a ratio, then the other methods that saw as much."""
+    parts = sorted(
+        (part for part in result.by_method.values() if part.alternative), key=lambda part: part.pvalue
+    )
+    first = result if result.alternative else next(iter(parts), None)
+    if first is None:
+        return []
+    level = max(parts[0].pvalue, 0.01) if parts else 0
+    return [first, *(part for part in parts if part.pvalue <= level and part.method != first.method)]
+
+
+def _bounded(f: Any, x: Array) -> Array:
+    return np.clip(f(x), -_LARGEST, _LARGEST) if len(x) else np.empty(0)
 
 
 def _fitted_weights(model: EventModel, data: Sample, f: Array | float) -> Array:

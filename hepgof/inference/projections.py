@@ -79,6 +79,8 @@ def _edges(data: Array, reference: Array, expected: float, bins: Any) -> Array:
         if len(values := values[(values >= levels[0]) & (values <= levels[-1])]):
             ends += list(np.quantile(values, [tail, 1 - tail], method="nearest"))
     low, high = (min(ends), max(ends)) if min(ends) < max(ends) else levels[[0, -1]]
+    margin = 0.1 * (high - low)  # show every event where that costs little
+    low, high = levels[levels >= low - margin][0], levels[levels <= high + margin][-1]
     if bins is None and (levels % 1 == 0).all():
         width = np.ceil((high - low + 1) / count)
         return low - 0.5 + width * np.arange((high - low) // width + 2)

@@ -12,10 +12,11 @@ from pyarrow import csv
 
 from hepgof.errors import HepgofError
 from hepgof.io.columns import Kind, Table, require_size
-from hepgof.io.layout import MISSING, NUMBER, Layout, find_layout
+from hepgof.io.layout import COMMENT, MISSING, NUMBER, Layout, find_layout
 from hepgof.types import Array
 
 MAX_LINE = 1_000_000  # characters
+_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|mean|average):?")
 _BLOCK = 1 << 22  # characters
 _HEAD = 300, 200_000  # the lines, and the characters, that decide the layout
 
@@ -36,10 +37,11 @@ def read_delimited(file: IO[bytes], label: str) -> Table:
         raise HepgofError(f"{label} is not UTF-8 text; save it again with that encoding") from None
     names = layout.names or tuple(f"x{j}" for j in range(layout.width))
     columns = {name: [part[j] for part in parts] for j, name in enumerate(names)}
-    for name in list(columns):  # a separator that ends every line leaves an empty column
-        unnamed = layout.names is None or name.startswith("unnamed ")
-        if unnamed and all(chunk.null_count == len(chunk) for chunk in columns[name]):
-            del columns[name]
+    unnamed = layout.names is None or names[-1].startswith("unnamed ")
+    if unnamed and all(chunk.null_count == len(chunk) for chunk in columns[names[-1]]):
+        del columns[names[-1]]  # a separator ends every line
+    for chunks in columns.values():
+        _refuse_totals(chunks, label)
     kinds: dict[str, Kind] = {
         name: "text" if _is_text(chunks) else "number" for name, chunks in columns.items()
     }
@@ -69,7 +71,7 @@ def _blocks(text: IO[str], label: str) -> Iterator[str]:
 def _parsed(block: str, layout: Layout, label: str) -> list[Any]:
     """A block's columns, without its comments, its empty rows and any copy of the header."""
     again = "" if layout.header is None else "|\ufeff?" + re.escape(layout.header)
-    block = re.sub(rf'\n(?:[ \t,;|"\x1a]*|[ \t]*#(?!N/A)[^\n]*{again})(?=\n)', "", "\n" + block)
+    block = re.sub(rf'\n(?:[ \t,;|"\x1a]*|{COMMENT}[^\n]*{again})(?=\n)', "", "\n" + block)
     if layout.separator == " ":
         block = "\n".join(" ".join(line.split()) for line in block.split("\n"))
     if not block.strip():
@@ -86,8 +88,12 @@ def _parsed(block: str, layout: Layout, label: str) -> list[Any]:
     try:
         table = csv.read_csv(
             pa.BufferReader(content),
-            csv.ReadOptions(False, len(content) + 1, column_names=list(map(str, range(layout.width)))),
-            csv.ParseOptions(layout.separator, newlines_in_values=True, invalid_row_handler=refuse),
+            csv.ReadOptions(
+                use_threads=False,
+                block_size=len(content) + 1,
+                column_names=list(map(str, range(layout.width))),
+            ),
+            csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=refuse),
             csv.ConvertOptions(null_values=MISSING, strings_can_be_null=True, decimal_point=layout.decimal),
         )
     except pa.ArrowInvalid as error:
@@ -103,6 +109,15 @@ def _is_numeric(chunk: Any) -> bool:
 def _trimmed(chunk: Any) -> Any:
     cells = pc.utf8_trim(chunk.cast(pa.string()), ' \t"\xa0')
     return pc.if_else(pc.is_in(cells, pa.array(MISSING)), None, cells)
+
+
+def _refuse_totals(chunks: list[Any], label: str) -> None:
+    """A spreadsheet's last row may sum up the others, and would count as an event."""
+    last = next((chunk for chunk in reversed(chunks) if len(chunk)), None)
+    if last is None or _is_numeric(last) or not _TOTAL.fullmatch(word := last[-1].as_py() or ""):
+        return
+    if pc.equal(last, word).true_count == 1:
+        raise HepgofError(f"the last row of {label} says {word!r}, so it seems to be no event; remove it")
 
 
 def _is_text(chunks: list[Any]) -> bool:

@@ -16,6 +16,7 @@ MAX_WORKSPACE = 200_000_000  # bytes
 _ROOT_NUMBER = re.compile(
     r"(std::optional<)?(bool|float|double|Float16_t|Double32_t|(std::)?u?int\d+_t)>?|ROOT::.*Cardinality<.*"
 )
+_ROOT_TEXT = ("char*", "std::string", "TString")
 _ROOT_HISTOGRAM = re.compile(r"TH[123][CSIFDL]")
 
 
@@ -44,12 +45,16 @@ def read_root(file: IO[bytes], label: str, name: str | None) -> Any:
     item = root[name]
     if key not in trees:
         return item.to_hist()
-    columns: dict[str, Kind] = {}
-    for branch, kind in item.typenames().items():
-        flat = _ROOT_NUMBER.fullmatch(kind) and columns.get(re.split(r"[./]", branch)[0]) != "list"
-        columns[branch] = (
-            "number" if flat else "text" if kind in ("char*", "std::string", "TString") else "list"
-        )
+    if "RNTuple" in kinds[key]:  # its typenames() takes seconds for NanoAOD
+        types = {
+            f.field_name: f.type_name for k, f in enumerate(item.field_records) if f.parent_field_id == k
+        }
+    else:
+        types = item.typenames()
+    columns: dict[str, Kind] = {
+        branch: "number" if _ROOT_NUMBER.fullmatch(kind) else "text" if kind in _ROOT_TEXT else "list"
+        for branch, kind in types.items()
+    }
     return Table(label, int(item.num_entries), columns, lambda branch: item[branch].array())
 
 

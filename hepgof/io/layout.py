@@ -11,6 +11,7 @@ from hepgof.io.columns import require_width
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "none")
 NUMBER = r"(?i)[-+−]?(?:(?:\d[\d.,]*|[.,]\d+)(?:e[-+−]?\d+)?|nan|inf|infinity)|true|false"
+COMMENT = r"[ \t]*#(?!N/A|[A-Z/0]+[!?])"  # and not a spreadsheet's error, such as #DIV/0!
 _SEPARATORS = ("\t", ";", "|", ",", " ")  # a comma may also be a decimal mark, so the others go first
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 
@@ -30,7 +31,7 @@ class Layout:
 def find_layout(lines: Sequence[str], label: str) -> Layout:
     """The layout of a file, from its first lines."""
     filled = {
-        k: line for k, line in enumerate(lines) if line.strip(' \t,;|"') and not line.lstrip().startswith("#")
+        k: line for k, line in enumerate(lines) if line.strip(' \t,;|"') and not re.match(COMMENT, line)
     }
     if not filled:
         raise HepgofError(f"{label} is empty")

@@ -13,7 +13,7 @@ from typing import IO, Any
 from hepgof.errors import HepgofError
 from hepgof.io import formats
 from hepgof.io.columns import MAX_VALUES, Table, require_size
-from hepgof.model.sample import Sample
+from hepgof.model.sample import MAX_COLUMNS, Sample
 
 
 def _read_text(file: IO[bytes], label: str, name: str | None) -> Table:
@@ -57,6 +57,8 @@ def read(
         )
         if not names:
             raise HepgofError(f"{table.label} has no column with one number for each event; name the columns")
+        if len(names) > MAX_COLUMNS:
+            raise HepgofError(f"{table.label} has {len(names):,} columns of numbers; name those to read")
         require_size(table.size * len(names), table.label)
         values = {name: table.numbers(name) for name in names}
         weights = None if weight is None else table.numbers(weight)
@@ -83,7 +85,8 @@ def opened(spec: str | os.PathLike[str]) -> Iterator[Any]:
         raise HepgofError(f"{path} holds one table, so leave out :{name}")
     with ExitStack() as files:
         with _readable(path, ending):
-            file: Any = files.enter_context(gzip.open(path) if match[3] else path.open("rb"))
+            file: Any = files.enter_context(path.open("rb"))
+            file = gzip.GzipFile(fileobj=file) if match[3] else file
             if match[3] and _READERS[ending] is not _read_text:  # the others jump about in the file
                 file = io.BytesIO(file.read(8 * MAX_VALUES))
             item = _READERS[ending](file, label, name)

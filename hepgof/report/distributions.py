@@ -72,7 +72,6 @@ def histograms(counts: Projection, title: str = "") -> Figure:
         seen = "" if counts.data is None else f"{hidden[1]:,.0f} data, "
         top.set_title(f"Off the axis: {seen}{hidden[0]:,.1f} expected", loc="right", fontsize=8)
     top.legend(loc="upper center", ncols=3, columnspacing=1)
-    figure.align_ylabels()
     return figure
 
 
@@ -133,5 +132,4 @@ def edf(explanation: Explanation, quantity: Quantity, *, name: str | None = None
     top.legend(loc="lower right")
     bottom.set(xlim=counts.edges[[0, -1]], xlabel=literal(counts.name))
     bottom.set_ylabel("Difference", loc="center")
-    figure.align_ylabels()
     return figure

@@ -23,8 +23,9 @@ def null_distribution(result: Result, *, ax: Axes | None = None) -> Axes:
     elif result.ndof and result.asymptotic_pvalue is not None:
         curve = ChiSquare(result.ndof)
     ax = toys(result.null_distribution, result.method, curve, result.statistic, ax=ax)
-    several = len(result.by_channel) > 1 or len(result.by_method) > 1
-    ax.set_title(("Global " if several else "") + result.headline, loc="left", fontsize=11)
+    scope = "All methods together: " if len(result.by_method) > 1 else ""
+    scope = scope or (f"{len(result.by_channel)} channels together: " if len(result.by_channel) > 1 else "")
+    ax.set_title(scope + result.headline, loc="left", fontsize=11)
     return ax
 
 

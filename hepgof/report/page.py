@@ -12,7 +12,6 @@ import jinja2
 import numpy as np
 
 from hepgof import __version__
-from hepgof.errors import HepgofError
 from hepgof.inference.calibration import Calibration
 from hepgof.inference.closure import Closure
 from hepgof.inference.explain import Explanation, explain
@@ -50,6 +49,7 @@ class _Section:
     text: Sequence[str] = ()
     tables: Sequence[_Table] = ()
     images: Sequence[_Image] = ()
+    plots_first: bool = False
 
 
 def write_report(
@@ -61,6 +61,7 @@ def write_report(
     cutflow: Cutflow | None = None,
     provenance: Mapping[str, Any] | None = None,
     title: str = "Goodness of fit",
+    identities: Mapping[str, Any] | None = None,
     explanation: Explanation | None = None,
     closure: Closure | None = None,
 ) -> None:
@@ -70,6 +71,7 @@ def write_report(
         data: With the calibration, they let the page show where data and prediction differ.
         cutflow: For each sample and each cut, the events that are left and their sum of weights.
         provenance: What else is needed to reproduce the result, as text by name.
+        identities: The data's run, lumi and event numbers, by name.
         explanation: One that is already made, in place of `data`.
     """
     if result is None:
@@ -87,7 +89,7 @@ def write_report(
             and calibration
             and calibration.reference.kind != "histogram"
         ):
-            explanation = explain(result, data, calibration)
+            explanation = explain(result, data, calibration, identities=identities or None)
         sections = [
             _methods(result),
             *([_differences(explanation)] if explanation else []),
@@ -131,7 +133,10 @@ def _methods(result: Result) -> _Section:
             rows += [row(f"      {part.method}", part) for part in channels]
     header, *body = zip(*(column for column in zip(*rows, strict=True) if any(column[1:])), strict=True)
     text = "Only the p-value at the top accounts for all that was tried. Each row below is that test alone."
-    images = [_image(plots.null_distribution(result), f"The toys of {result.method}")]
+    others = [part for part in result.by_method.values() if part.method != result.method][:_MOST_PLOTS]
+    images = [
+        _image(plots.null_distribution(part), f"The toys of {part.method}") for part in (result, *others)
+    ]
     return _Section("Methods", [text] if len(body) > 1 else [], [_Table(body, header)], images)
 
 
@@ -156,7 +161,11 @@ def _differences(explanation: Explanation) -> _Section:
         images.append(_image(plots.ranking(explanation), "The features' shares of the discrepancy"))
     header, *rows = explanation.event_table() or [[]]
     return _Section(
-        "Where they differ", text, [_Table(rows, header, "Events with the largest ratio")], images
+        "Where they differ",
+        text,
+        [_Table(rows, header, "Events with the largest ratio")],
+        images,
+        plots_first=True,
     )
 
 

@@ -30,7 +30,7 @@ def closure(study: Closure, channel: str | None = None) -> Figure:
     if np.isfinite(study.nominal.tau[:, c]).any():
         panels = {"tau": "τ", "t": "t = τ - Δ"}
     figure = StyledFigure((3.2 + 3.4 * len(panels), 4.0), layout="constrained")
-    axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    axes = figure.subplots(1, len(panels), squeeze=False)[0]
 
     def values(case: ClosureCase, key: str) -> Any:
         return np.ma.masked_invalid(getattr(case, key)[:, c]).compressed()

@@ -1,0 +1,178 @@
+"""`hepgof test`: two files, and no config."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from hepgof.cli.console import progress_bar, say
+from hepgof.errors import HepgofError
+
+if TYPE_CHECKING:
+    from hepgof.cli.pairing import Choice
+
+_FORMATS = "ROOT (file.root:name), parquet, HDF5, npy, npz, CSV or TSV"
+
+
+def _text(help: str, metavar: str = "EXPRESSION") -> Any:
+    return Option(help=help, metavar=metavar, show_default=False)
+
+
+def compare(
+    data: Annotated[str, Argument(help=f"Observed events or a histogram: {_FORMATS}.")],
+    reference: Annotated[str, Argument(help="The prediction, in any of those formats, or a pyhf workspace.")],
+    features: Annotated[
+        str | None, _text("Columns or expressions to test; by default, the numbers in both files.", "A,B")
+    ] = None,
+    spectators: Annotated[str | None, _text("Columns or expressions to plot but not to test.", "A,B")] = None,
+    cut: Annotated[str | None, _text("Keep the events that pass, in both files.")] = None,
+    data_cut: Annotated[str | None, _text("A cut on the data alone.")] = None,
+    reference_cut: Annotated[str | None, _text("A cut on the reference alone.")] = None,
+    weight: Annotated[
+        str | None, _text("The reference's weights; by default its column of that name. 1 is none.")
+    ] = None,
+    rate: Annotated[
+        bool | None,
+        Option(
+            "--rate/--shape",
+            help="Also test the count against the reference's sum, or the shape alone. By default histograms "
+            "get the first and events the second.",
+        ),
+    ] = None,
+    expected: Annotated[float | None, _text("Also test the count, against this number.", "N")] = None,
+    exact: Annotated[bool, Option("--exact", help="The reference has no statistical error.")] = False,
+    methods: Annotated[
+        str | None, _text("Such as Pearson,KernelNPLM; by default the recommended.", "A,B")
+    ] = None,
+    bins: Annotated[
+        str | None, _text("For Pearson and Deviance: a number of bins, or edges.", "N|A,B")
+    ] = None,
+    invalid_values: Annotated[
+        Literal["refuse", "drop", "fill"],
+        Option(help="What to do with NaN, None and infinity, on both sides."),
+    ] = "refuse",
+    fill_value: Annotated[float | None, _text("What replaces them.", "X")] = None,
+    toys: Annotated[int, Option(help="How many toys give the p-value.", metavar="N")] = 1000,
+    seed: Annotated[int, Option(help="The toys' seed.", metavar="S")] = 0,
+    as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
+    output: Annotated[
+        Path | None, _text("Write result.json, result.root and report.html there.", "DIR")
+    ] = None,
+) -> None:
+    """Test the data in one file against the reference in another."""
+    from hepgof.cli.pairing import Choice, split
+    from hepgof.inference.calibration import prepare
+    from hepgof.io.invalid import Policy
+
+    if (invalid_values == "fill") != (fill_value is not None):
+        raise HepgofError("--invalid-values fill and --fill-value go together")
+    if rate is False and expected is not None:
+        raise HepgofError("give --expected (rate and shape) or --shape, not both")
+    if output is not None and output.exists() and not output.is_dir():
+        raise HepgofError(f"--output takes a folder, and {output} is a file")
+    chosen = _methods(split(methods), split(bins))
+    ours, theirs = (tuple(filter(None, (cut, own))) for own in (data_cut, reference_cut))
+    choice = Choice(
+        split(features), split(spectators), ours, theirs, weight, Policy(invalid_values, fill_value)
+    )
+    observed, null, identities, notes = _read(data, reference, choice, rate, expected, exact)
+    calibration = prepare(null, chosen, toys, seed)
+    with progress_bar("Toys") as progress:
+        result = calibration.evaluate(observed, progress=progress)
+    result, explanation = replace(result, notes=(*notes, *result.notes)), None
+    record = result.to_dict()
+    if null.kind == "events":
+        from hepgof.inference.explain import explain
+
+        explanation = explain(result, observed, calibration, identities=identities)
+        record |= {"features": list(null.features), "explanation": explanation.to_dict()}
+    if as_json:
+        print(json.dumps(record, allow_nan=False))
+    else:
+        print(result)
+        if explanation is not None:
+            print("Features:", ", ".join(null.features))
+            if result.significance >= 2 or result.is_bound:
+                print(explanation)
+    if output is not None:
+        given = {"data": data, "reference": reference, "cut": cut, "data cut": data_cut}
+        given |= {
+            "reference cut": reference_cut,
+            "weight": weight,
+            "features": ", ".join(null.features or ()),
+        }
+        _write(output, record, result, calibration, explanation, {k: v for k, v in given.items() if v})
+
+
+def _methods(names: tuple[str, ...], bins: tuple[str, ...]) -> Any:
+    if not names and not bins:
+        return None
+    from hepgof.analysis.named import entries_of
+
+    try:
+        edges = int(bins[0]) if len(bins) == 1 else tuple(map(float, bins))
+    except ValueError:
+        raise HepgofError(f"--bins takes a whole number or edges, not {','.join(bins)!r}") from None
+    kinds: list[Any] = [kind for kind, _ in entries_of(list(names) or ["Deviance"], "method")]
+    if bins and not any(kind.binned for kind in kinds):
+        raise HepgofError("--bins is for Pearson and Deviance, and --methods has neither")
+    return [kind(bins=edges) if bins and kind.binned else kind() for kind in kinds]
+
+
+def _read(
+    data: str, reference: str, choice: "Choice", rate: bool | None, expected: float | None, exact: bool
+) -> tuple[Any, Any, Any, tuple[str, ...]]:
+    """The data, the Reference, the data's event numbers, and notes."""
+    from hepgof.cli.pairing import Choice, pair
+    from hepgof.io.columns import Table
+    from hepgof.io.tables import opened
+    from hepgof.model.reference import Reference
+
+    with opened(data) as observed, opened(reference) as source:
+        if isinstance(observed, Table) != isinstance(source, Table):
+            events, binned = (data, reference) if isinstance(observed, Table) else (reference, data)
+            raise HepgofError(f"{events} has events and {binned} is binned; give both in one form")
+        if isinstance(source, Table):
+            both = pair(observed, source, choice)
+            notes = both.notes
+            if data == reference and choice.data_cuts == choice.reference_cuts:
+                notes += ("The data and the reference are the same events, so the test means nothing.",)
+            if rate and expected is None and both.reference.weights is None:
+                expected = len(both.reference)
+            size = None if rate or expected is not None else len(both.data)
+            null = Reference(
+                both.reference, expected=expected, size=size, exact=exact, features=both.features
+            )
+            return both.data, null, both.identities, notes
+    if choice != Choice():
+        raise HepgofError(
+            "features, cuts, weights and invalid values apply to events, and these are histograms"
+        )
+    if rate is False and isinstance(observed, dict):
+        raise HepgofError("a workspace states its own normalisation, so leave out --shape")
+    size = observed.values().sum() if rate is False else None
+    return observed, Reference(source, expected=expected, size=size, exact=exact), None, ()
+
+
+def _write(folder: Path, record: Any, result: Any, calibration: Any, explanation: Any, given: Any) -> None:
+    from hepgof.io.atomic import atomic
+    from hepgof.report.export import write_root
+    from hepgof.report.page import write_report
+
+    with atomic(folder / "result.json") as temporary:
+        temporary.write_text(json.dumps(record, allow_nan=False), "utf-8")
+    names = () if explanation is None else explanation.prediction.labels
+    write_root(
+        folder / "result.root", result=result, histograms={n: explanation.projection(n) for n in names}
+    )
+    write_report(
+        folder / "report.html",
+        result=result,
+        calibration=calibration,
+        explanation=explanation,
+        provenance=given,
+        title=f"{given['data']} against {given['reference']}",
+    )
+    say(f"Wrote result.json, result.root and report.html in {folder}")
