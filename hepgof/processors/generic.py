@@ -1,0 +1,210 @@
+"""The coffea processor that a config describes."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import awkward as ak
+import numpy as np
+
+from hepgof.errors import HepgofError, suggest
+from hepgof.processors.collection import EVENT_NUMBERS, Collected
+from hepgof.processors.expressions.scope import Branches, Scope, canonical
+from hepgof.processors.expressions.values import to_awkward
+from hepgof.processors.pieces import ALL_EVENTS, NOMINAL, SEARCH, Chunk, Piece, Rows, apply_cuts, gather
+from hepgof.types import Array
+
+RECIPE = "hepgof_recipe"  # the metadata key that names a chunk's recipe, where its dataset does not
+
+
+@dataclass(frozen=True)
+class Change:
+    """How a variation differs: another weight, a factor on it, or other values for some names."""
+
+    weight: str | None = None
+    factor: str | None = None
+    shift: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What to take from one dataset, as expressions."""
+
+    columns: Mapping[str, str]
+    regions: Mapping[str, Mapping[str, str]]  # each region's cuts, the search region's included
+    keep: tuple[str, ...] = (SEARCH,)  # the regions whose events are wanted
+    binned: Mapping[str, str] = field(default_factory=dict)  # the one column of each control region
+    definitions: Mapping[str, str] = field(default_factory=dict)
+    weight: str | None = None
+    changes: Mapping[str, Change] = field(default_factory=dict)
+    generator_weight: str | None = None
+    numbers: tuple[str, ...] | None = None  # by default NanoAOD's, where the file has them
+    varies: bool = True  # whether to keep the variations that the analyst's processor gives
+
+
+@dataclass(frozen=True, eq=False)
+class _View:
+    """The chunk under one variation: what its names mean, and what the analyst's processor made of it."""
+
+    scope: Scope
+    mask: Array
+    weights: Array | None
+
+
+@dataclass(frozen=True)
+class Extractor:
+    """Applies each dataset's recipe, after the analyst's processor if there is one.
+
+    That processor's columns are names in the recipe's expressions, and are all kept.
+    """
+
+    recipes: Mapping[str, Recipe]
+    processor: Any = None
+
+    def __call__(self, events: Any) -> Collected:
+        """The events of one chunk, in every region and variation."""
+        chunk = Chunk.of(events)
+        recipe = self.recipes[events.metadata.get(RECIPE, chunk.dataset)]
+        named = {name: text for name, text in recipe.columns.items() if name.isidentifier()}
+        bare = Scope(Branches(events, chunk.start), recipe.definitions, named)
+        everything = np.ones(len(events), bool)
+        own = None if self.processor is None else self._process(_copy_of(events))
+        nominal = _View(bare, everything, None) if own is None else _view(bare, own, NOMINAL)
+        columns = {name: f"`{name}`" for name in (own.names if own else ())} | dict(recipe.columns)
+        flow = dict(own.cutflow) if own else {}
+        rows = _select(recipe, columns, nominal, Change(), NOMINAL, {}, flow)
+        for _, variation in own.rows if own and recipe.varies else ():
+            if variation in recipe.changes:
+                raise HepgofError(f"both the processor and the config give the variation {variation}")
+            if variation:
+                rows |= _select(recipe, columns, _view(bare, own, variation), Change(), variation, rows)  # type: ignore[arg-type]
+        for variation, change in recipe.changes.items():
+            view = self._shifted(events, bare, nominal, change.shift, variation)
+            rows |= _select(recipe, columns, view, change, variation, rows)
+        numbers = {}
+        if SEARCH in recipe.keep:
+            names = recipe.numbers if recipe.numbers is not None else set(EVENT_NUMBERS) & set(events.fields)
+            entries = rows[SEARCH, NOMINAL].entries
+            ordered = names if recipe.numbers else sorted(names, key=EVENT_NUMBERS.index)
+            numbers = {name: nominal.scope.numbers(name)[entries].astype(np.int64) for name in ordered}
+        generated = recipe.generator_weight and float(bare.numbers(recipe.generator_weight).sum())
+        return Collected([Piece(chunk, tuple(columns), rows, numbers, flow, generated)])  # type: ignore[arg-type]
+
+    def _process(self, events: Any) -> Piece:
+        output = getattr(self.processor, "process", self.processor)(events)
+        found = list(_collected_in(output))
+        if len(found) != 1:
+            raise HepgofError(
+                f"the processor returned {len(found)} results of hepgof.processors.collect(...); it must "
+                "return one, alone or in a dict, for empty chunks too"
+            )
+        piece = found[0].pieces()[0]
+        if (SEARCH, NOMINAL) not in piece.rows:
+            raise HepgofError("the processor collected variations and no nominal events")
+        return piece
+
+    def _shifted(
+        self, events: Any, bare: Scope, nominal: _View, shift: Mapping[str, str], variation: str
+    ) -> _View:
+        """The chunk with some names given other values, before any cut."""
+        paths = {}
+        for name in map(canonical, shift):
+            if self.processor is not None and name in bare.branches.paths and name not in bare.definitions:
+                paths[name] = bare.branches.paths[name]
+            elif not nominal.scope.uses(name):
+                known = {*bare.branches.paths, *bare.definitions, *bare.results, *nominal.scope.columns}
+                hint = "" if name in known else f"; {suggest(name, sorted(known))}"
+                raise HepgofError(f"{variation} shifts {name!r}, which no cut, column or weight reads{hint}")
+        values = {canonical(name): nominal.scope.value(text) for name, text in shift.items()}
+        if not paths:
+            return _View(nominal.scope.varied(values), nominal.mask, nominal.weights)
+        shifted = _copy_of(events)
+        for name, path in paths.items():
+            shifted[path] = to_awkward(values[name])
+        view = _view(bare, self._process(shifted), NOMINAL)
+        others = {
+            name: value
+            for name, value in values.items()
+            if name not in paths or name not in view.scope.columns
+        }
+        return _View(view.scope.varied(others), view.mask, view.weights)
+
+
+def _select(
+    recipe: Recipe,
+    columns: Mapping[str, str],
+    view: _View,
+    change: Change,
+    variation: str,
+    nominal: Mapping[tuple[str, str], Rows],
+    flow: dict[str, tuple[int, float]] | None = None,
+) -> dict[tuple[str, str], Rows]:
+    """Each region's events under one variation."""
+    scope, weights = view.scope, view.weights
+    for text in filter(None, (change.weight or recipe.weight, change.factor)):
+        weights = scope.numbers(text).astype(float, copy=False) * (1.0 if weights is None else weights)
+    masks = {}
+    for region, cuts in recipe.regions.items():
+        passed = {name: scope.mask(text) for name, text in cuts.items()}
+        counted = flow if region == SEARCH and SEARCH in recipe.keep else None
+        masks[region] = apply_cuts(
+            passed if flow else {ALL_EVENTS: view.mask} | passed, view.mask, weights, counted
+        )
+    if not variation:
+        _require_disjoint(masks)
+    rows = {}
+    for region in recipe.keep:
+        arrays = [scope.numbers(text) for text in ([recipe.binned[region]] if region else columns.values())]
+        entries = np.flatnonzero(masks[region])
+        kept = Rows(
+            None if weights is None else weights[entries], entries.astype(np.int32), gather(arrays, entries)
+        )
+        before = nominal.get((region, NOMINAL))
+        same = before and all(
+            np.array_equal(a, b, equal_nan=True) for a, b in zip(kept[1:], before[1:], strict=True)
+        )  # type: ignore[arg-type]
+        rows[region, variation] = Rows(kept.weights) if same else kept
+    return rows
+
+
+def _require_disjoint(masks: Mapping[str, Array]) -> None:
+    names = list(masks)
+    for k, first in enumerate(names):
+        for second in names[k + 1 :]:
+            if (masks[first] & masks[second]).any():
+                one = f"the control region {first!r}" if first else "the search region"
+                raise HepgofError(
+                    f"some events are in both {one} and the control region {second!r}; make their "
+                    "cuts exclusive"
+                )
+
+
+def _view(bare: Scope, piece: Piece, variation: str) -> _View:
+    """What the analyst's processor collected, spread out over the whole chunk."""
+    rows = piece.rows[SEARCH, variation]
+    _, entries, values = piece.rows[SEARCH, NOMINAL] if rows.entries is None else rows
+    count = piece.chunk.stop - piece.chunk.start
+
+    def spread(selected: Any, blank: Any) -> Array:
+        whole = np.full(count, blank)
+        whole[entries] = selected
+        return whole
+
+    scope = bare.varied({name: spread(values[:, j], np.nan) for j, name in enumerate(piece.names)})  # type: ignore[index]
+    return _View(scope, spread(True, False), None if rows.weights is None else spread(rows.weights, 0.0))
+
+
+def _copy_of(events: Any) -> Any:
+    """Events that a processor may overwrite, as `Weights.add` does. Branches are copied as they are read."""
+    fresh = ak.Array(copy.deepcopy(events.layout), behavior=events.behavior, attrs=dict(events.attrs))
+    fresh.attrs["@original_array"] = fresh  # where cross-references between collections look
+    return fresh
+
+
+def _collected_in(output: Any) -> Any:
+    if isinstance(output, Collected):
+        yield output
+    elif isinstance(output, Mapping):
+        for value in output.values():
+            yield from _collected_in(value)

@@ -1,0 +1,74 @@
+"""The analyst's own processor, from `file.py:Class` or `module:Class`."""
+
+import hashlib
+import importlib
+import sys
+import traceback
+import types
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from hepgof.errors import HepgofError, suggest
+
+
+def load_processor(name: str, options: Mapping[str, Any], folder: Path) -> tuple[Any, str]:
+    """The processor, and a digest of its code. A file's folder travels to workers by value."""
+    where, _, attribute = name.rpartition(":")
+    if not where:
+        raise HepgofError(f"a processor is named as file.py:Class or module:Class, not {name!r}")
+    try:
+        module = _from_file(folder / where) if where.endswith(".py") else importlib.import_module(where)
+        if not hasattr(module, attribute):
+            public = [key for key, value in vars(module).items() if callable(value)]
+            raise HepgofError(f"{where} has no {attribute!r}; {suggest(attribute, public)}")
+        found = getattr(module, attribute)
+        processor = found(**options) if isinstance(found, type) or options else found
+    except HepgofError:
+        raise
+    except Exception as error:
+        raise HepgofError(f"cannot load the processor {name}: {describe(error)}") from error
+    package = module.__name__.partition(".")[0]
+    files = [
+        getattr(m, "__file__", None) for key, m in sorted(sys.modules.items()) if key.split(".")[0] == package
+    ]
+    return processor, digest_of_files([Path(file) for file in files if file])
+
+
+def digest_of_files(paths: list[Path]) -> str:
+    """A fingerprint of the files' contents."""
+    return hashlib.sha256(b"\0".join(path.read_bytes() for path in paths)).hexdigest()
+
+
+def describe(error: BaseException) -> str:
+    """An exception in one line, with the innermost place in code that is not a library's."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = str(Path(__file__).parents[1])
+    theirs = [
+        f
+        for f in frames
+        if "-packages" not in f.filename and not f.filename.startswith((own, "<", sys.base_prefix))
+    ]
+    place = f" (line {theirs[-1].lineno} of {Path(theirs[-1].filename).name})" if theirs else ""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}{place}"
+
+
+def _from_file(path: Path) -> types.ModuleType:
+    """Import a file within a private package for its folder, so that `from . import helpers` works."""
+    path = path.resolve()
+    if not path.is_file():
+        raise HepgofError(f"the processor's file {path} does not exist")
+    sources = digest_of_files([file for file in sorted(path.parent.glob("*.py")) if file.is_file()])
+    name = "_hepgof_" + hashlib.sha256(f"{path}{sources}".encode()).hexdigest()[:16]
+    if name not in sys.modules:
+        package = sys.modules[name] = types.ModuleType(name)
+        package.__path__ = [str(path.parent)]
+        cloudpickle.register_pickle_by_value(package)
+    importlib.invalidate_caches()
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True  # a cached file can hide a quick edit
+    try:
+        return importlib.import_module(f"{name}.{path.stem}")
+    finally:
+        sys.dont_write_bytecode = before

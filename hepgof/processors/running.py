@@ -1,0 +1,118 @@
+"""Chunks through coffea's Runner, one result at a time, so that each can be kept as it arrives."""
+
+import traceback
+import uuid
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from coffea import nanoevents
+from coffea.processor import Runner
+from coffea.processor.executor import ExecutorBase, WorkItem
+
+from hepgof.errors import HepgofError
+from hepgof.inference.executors import map_blocks
+from hepgof.processors.files import File, UnreadableError, is_parquet
+from hepgof.processors.generic import RECIPE
+from hepgof.processors.loading import describe
+from hepgof.processors.pieces import Chunk, Piece
+
+_ATTEMPTS = 3  # of a read that fails, since remote storage has hiccups
+_SCHEMAS = {
+    "flat": "BaseSchema",
+    "nanoaod": "NanoAODSchema",
+    "physlite": "PHYSLITESchema",
+    "delphes": "DelphesSchema",
+}
+
+Sink = Callable[[Chunk, Piece | UnreadableError], None]
+
+
+def run_chunks(
+    chunks: Sequence[Chunk],
+    processor: Any,
+    sink: Sink,
+    *,
+    schema: str = "flat",
+    metadata: Mapping[tuple[str, str], Mapping[str, Any]] | None = None,
+    executor: Any = None,
+) -> None:
+    """Hand `sink` each chunk's piece, or the reason why its file cannot be read. Other errors are raised."""
+    for form in ("root", "parquet"):
+        ours = [chunk for chunk in chunks if is_parquet(chunk.filename) == (form == "parquet")]
+        items = [
+            WorkItem(
+                chunk.dataset,
+                chunk.filename,
+                chunk.tree,
+                chunk.start,
+                chunk.stop,
+                uuid.UUID(chunk.uuid).bytes,  # type: ignore[arg-type]
+                {**(metadata or {}).get((chunk.dataset, chunk.filename), {}), RECIPE: chunk.dataset},
+            )
+            for chunk in ours
+        ]
+        if items:
+            streaming = _Streaming(
+                workers=executor, sink=lambda k, outcome, ours=ours: sink(ours[k], outcome)
+            )
+            runner = Runner(
+                streaming, schema=getattr(nanoevents, _SCHEMAS[schema]), format=form, metadata_cache={}
+            )
+            runner.run(items, processor)
+
+
+def first_events(file: File, count: int) -> Any:
+    """A file's first events, under their own branch names. Branches are read on use."""
+    options = {"schemaclass": nanoevents.BaseSchema, "entry_stop": count, "mode": "virtual"}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"coffea\.nanoevents")
+        if is_parquet(file.path):
+            return nanoevents.NanoEventsFactory.from_parquet(file.path, **options).events()
+        return nanoevents.NanoEventsFactory.from_root({file.path: file.tree}, **options).events()
+
+
+@dataclass
+class _Streaming(ExecutorBase):
+    """A coffea executor that accumulates nothing."""
+
+    workers: Any = None
+    sink: Any = None
+
+    def __call__(
+        self, items: Sequence[WorkItem], function: Any, accumulator: Any
+    ) -> tuple[dict[str, Any], int]:
+        for k, outcome in map_blocks(self.workers, partial(_attempt, function), items):
+            self.sink(k, outcome)
+        return {"out": {}}, 0
+
+
+def _attempt(function: Any, item: WorkItem, attempts: int = _ATTEMPTS) -> Piece | UnreadableError:
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings(
+                "ignore", module=r"coffea\.nanoevents"
+            )  # about branches that nobody reads
+            return function(item)["out"].pieces()[0]
+    except Exception as error:
+        cause = error.__cause__ or error
+        if isinstance(cause, HepgofError):
+            raise HepgofError(f"{item.filename}: {cause}") from None
+        if not _is_unreadable(error, cause):
+            raise HepgofError(f"processing {item.filename} failed with {describe(cause)}") from cause
+        if attempts == 1:
+            entries = f"entries {item.entrystart} to {item.entrystop}"
+            return UnreadableError(f"cannot read {entries} of {item.filename}: {describe(cause)}")
+    return _attempt(function, item, attempts - 1)
+
+
+def _is_unreadable(error: BaseException, cause: BaseException) -> bool:
+    """Whether the ntuple failed. Branches are read within the analyst's code, so only the stack tells."""
+    places = [frame.filename.replace("\\", "/") for frame in traceback.extract_tb(cause.__traceback__)]
+    if isinstance(cause, MemoryError):
+        return False
+    return str(error).startswith("Failed to open") or any(
+        "coffea/nanoevents/mapping/" in place for place in places
+    )
