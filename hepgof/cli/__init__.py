@@ -1,10 +1,14 @@
 """The command line. Each command imports its numerics when it runs, so that `--help` is quick."""
 
+import io
 import sys
 from collections.abc import Sequence
 
 import typer
 
+from hepgof.cli import analysis
+from hepgof.cli.compare import compare
+from hepgof.cli.monitor import calibrate_monitor, monitor
 from hepgof.errors import HepgofError
 
 app = typer.Typer(
@@ -15,6 +19,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+for _command in analysis.COMMANDS:
+    app.command()(_command)
+app.command("test")(compare)
+app.command("monitor-calibrate")(calibrate_monitor)
+app.command("monitor")(monitor)
 
 
 @app.callback()
@@ -24,8 +33,10 @@ def _root() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Bad input ends in one line on standard error, and exit status 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # τ on a terminal that lacks it
     try:
         app(args=arguments, prog_name="hepgof")
-    except HepgofError as error:
-        print("error:", " ".join(str(error).split()), file=sys.stderr)
+    except (HepgofError, OSError, MemoryError) as error:
+        print("error:", " ".join(str(error).split()) or type(error).__name__, file=sys.stderr)
         sys.exit(1)

@@ -1,0 +1,372 @@
+"""The keys of analysis.yaml. Their docstrings are the config reference."""
+
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from hepgof.errors import HepgofError, suggest
+from hepgof.processors.expressions.syntax import parse
+
+MAX_BINS = 100_000
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _parsed(text: str) -> str:
+    parse(text)
+    return text
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _named(value: Any) -> Any:
+    """One expression or a list of them, each named by its own text or as `name: expression`."""
+    pairs = [
+        pair
+        for item in _as_list(value)
+        for pair in (item.items() if isinstance(item, dict) else [(str(item), item)])
+    ]
+    if len(dict(pairs)) < len(pairs):
+        raise HepgofError("a name is there twice")
+    return {_as_text(name): text for name, text in pairs}
+
+
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+Expression = Annotated[str, BeforeValidator(_as_text), AfterValidator(_parsed)]
+Expressions = Annotated[dict[Text, Expression], BeforeValidator(_named)]
+Names = Annotated[list[Text], BeforeValidator(_as_list)]
+Positive = Annotated[float, Field(gt=0)]
+
+
+class Section(BaseModel):
+    """A mapping with fixed keys, in any letter case. A key without a value counts as absent."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @classmethod
+    def spelled_out(cls, value: Any) -> Any:
+        """The mapping that a short form stands for."""
+        return value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, value: Any) -> Any:
+        value = cls.spelled_out(value)
+        if not isinstance(value, dict):
+            return value
+        keys = [field.alias or name for name, field in cls.model_fields.items()]
+        found: dict[str, Any] = {}
+        for written, item in value.items():
+            key = str(written).strip().lower()
+            if key not in keys:
+                raise HepgofError(f"unknown key {written!r}; {suggest(key, keys)}")
+            if key in found:
+                raise HepgofError(f"the key {key!r} is there twice")
+            found[key] = item
+        return {key: item for key, item in found.items() if item is not None}
+
+
+class SumOfWeights(Section):
+    """Where the sum of generator weights before any cut comes from. A bare number is `value`."""
+
+    value: Positive | None = None
+    """The sum itself, for all of the sample's files."""
+    events: Expression | None = None
+    """Sum this over every entry, such as `genWeight` or `1`. Right only if the files were not skimmed."""
+    tree: Text | None = None
+    """A tree in each file that records the sum, such as `Runs`."""
+    branch: Text | None = None
+    """That tree's branch, such as `genEventSumw`."""
+    histogram: Text | None = None
+    """A histogram in each file that records the sum."""
+    bin: Annotated[int, Field(ge=1)] = 1
+    """That histogram's bin, counting from 1."""
+
+    @classmethod
+    def spelled_out(cls, value: Any) -> Any:
+        return value if isinstance(value, dict) else {"value": value}
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        given = [self.value, self.events, self.tree, self.histogram]
+        if given.count(None) != 3 or (self.tree is None) != (self.branch is None):
+            raise HepgofError("give a number, or one of: events, tree with branch, histogram")
+        return self
+
+
+class Ntuples(Section):
+    """The data's files. A bare path or list of paths is `files`."""
+
+    files: Names = []
+    """ROOT or parquet files: paths from the config's folder, globs or URLs, each with an optional `:tree`.
+    `$NAME` is an environment variable."""
+    tree: Text | None = None
+    """The TTree or RNTuple, where the files' names give none."""
+    fileset: Text | None = None
+    """A coffea fileset as a JSON file, in place of `files`."""
+    dataset: Text | None = None
+    """The fileset's dataset, or a pattern such as `SingleMuon*`. By default the sample's own name."""
+    metadata: dict[str, Any] = {}
+    """Passed to your processor in `events.metadata`."""
+    define: Expressions = {}
+    """Definitions that replace the common ones for this sample."""
+    cuts: Expressions = {}
+    """Cuts for this sample alone, in every region."""
+
+    @classmethod
+    def spelled_out(cls, value: Any) -> Any:
+        return value if isinstance(value, dict) else {"files": value}
+
+    @model_validator(mode="after")
+    def _has_files(self) -> Self:
+        if bool(self.files) == bool(self.fileset):
+            raise HepgofError("give either files or fileset")
+        return self
+
+
+class Simulated(Ntuples):
+    """A simulated process. It takes every key of the data, and these."""
+
+    weight: Expression | None = None
+    """Each event's whole weight, the generator's included. It multiplies a processor's weights."""
+    cross_section: Positive | None = None
+    """Scales the weights by cross_section × luminosity / sum_of_weights. Without it they give the yield."""
+    sum_of_weights: SumOfWeights | None = None
+    """Needed with `cross_section`."""
+
+    @model_validator(mode="after")
+    def _has_normalisation(self) -> Self:
+        if (self.cross_section is None) != (self.sum_of_weights is None):
+            raise HepgofError(
+                "cross_section and sum_of_weights go together; the latter is a number, {events: genWeight} "
+                "for unskimmed files, or {tree: Runs, branch: genEventSumw}"
+            )
+        return self
+
+
+class Variation(Section):
+    """One side of a nuisance. It states only what differs from the nominal."""
+
+    weight: Expression | None = None
+    """Replaces the process's `weight`."""
+    factor: Expression | None = None
+    """Multiplies the weight."""
+    shift: Expressions = {}
+    """New values for branches or definitions, from the nominal ones. They apply before the cuts."""
+    files: Names = []
+    """A separate sample, for one process."""
+    tree: Text | None = None
+    """Another tree, in those files or in each process's own."""
+    cross_section: Positive | None = None
+    """The separate sample's; by default the nominal's."""
+    sum_of_weights: SumOfWeights | None = None
+    """The separate sample's; by default found as for the nominal."""
+
+    @property
+    def separate(self) -> bool:
+        """Whether it has events of its own."""
+        return bool(self.files or self.tree)
+
+    @model_validator(mode="after")
+    def _differs(self) -> Self:
+        if not (self.separate or self.weight or self.factor or self.shift):
+            raise HepgofError("give weight, factor, shift, files or tree")
+        if not self.separate and (self.cross_section or self.sum_of_weights):
+            raise HepgofError("cross_section and sum_of_weights belong to a separate sample; use factor")
+        return self
+
+
+class Uncertainty(Section):
+    """A nuisance parameter ν, in sigmas. Entries with one name are one parameter."""
+
+    name: Text
+    """An entry with no effect of its own sets `at`, `measured` or `free` for a processor's variation."""
+    norm: float | None = None
+    """The yield scales by exp(norm × ν)."""
+    up: Variation | None = None
+    """The simulation at +`at` sigmas. With one side only, the effect's logarithm is mirrored."""
+    down: Variation | None = None
+    """The simulation at -`at` sigmas."""
+    processes: Names | None = None
+    """The processes that it acts on; all by default."""
+    at: Positive = 1.0
+    """How many sigmas `up` and `down` are from the nominal."""
+    measured: float = 0.0
+    """The auxiliary estimate of ν."""
+    free: bool = False
+    """Drop the unit Gaussian, so that only data and control regions determine ν."""
+
+
+class Binning(Section):
+    """A histogram of one quantity. A bare list is `edges`."""
+
+    expression: Expression | None = None
+    """What is binned; under `histograms`, by default the column or branch of the histogram's name."""
+    edges: Annotated[list[float], Field(min_length=2, max_length=MAX_BINS + 1)] | None = None
+    """The bins' edges."""
+    bins: Annotated[int, Field(ge=1, le=MAX_BINS)] | None = None
+    """A number of equal bins, in place of `edges`."""
+    range: tuple[float, float] | None = None
+    """Their lowest and highest edge."""
+
+    @classmethod
+    def spelled_out(cls, value: Any) -> Any:
+        return {"edges": value} if isinstance(value, list) else value
+
+    @property
+    def boundaries(self) -> tuple[float, ...]:
+        """The edges, however they were given."""
+        if self.bins is None or self.range is None:
+            return tuple(self.edges or ())
+        return tuple(np.linspace(*self.range, self.bins + 1).tolist())
+
+    @model_validator(mode="after")
+    def _has_edges(self) -> Self:
+        if not (self.edges is not None) == (self.bins is None) == (self.range is None):
+            raise HepgofError("give either edges, or bins with range")
+        if any(low >= high for low, high in pairwise(self.boundaries)):
+            raise HepgofError("the edges must rise")
+        return self
+
+
+class Region(Section):
+    """A control region, whose data are fitted to constrain the nuisances."""
+
+    cuts: Expressions
+    """Applied after `preselection`. No event may pass these and another region's."""
+    histogram: Binning = Binning(expression="0", edges=[-1, 1])
+    """Its bins; by default one count."""
+
+
+class Config(Section):
+    """The top level."""
+
+    title: Text = "hepgof analysis"
+    """The report's heading."""
+    data: Ntuples
+    """The observed events."""
+    simulation: Annotated[dict[Text, Simulated], Field(min_length=1)]
+    """The processes by name, or a single one without a name."""
+    tree: Text | None = None
+    """The tree of samples that name none; by default `Events`, or a file's only tree."""
+    luminosity: Positive | None = None
+    """In the inverse of the cross sections' unit."""
+    expected: Positive | None = None
+    """Scale the whole prediction to this many events in the search region."""
+    shape_only: bool = False
+    """Ignore the rate. The toys then need the data's count, so they cannot be thrown blind."""
+    exact: bool = False
+    """In binned tests, take the prediction to have no statistical error."""
+    processor: Text | None = None
+    """Your coffea processor, as `file.py:Class` or `module:Class`. Its columns are names in expressions."""
+    processor_options: dict[str, Any] = {}
+    """Keyword arguments for that class."""
+    layout: Annotated[Literal["flat", "nanoaod", "physlite", "delphes"], BeforeValidator(_lower)] = Field(
+        "flat", alias="schema"
+    )
+    """The coffea schema that the processor expects."""
+    define: Expressions = {}
+    """Names for use in any expression."""
+    preselection: Expressions = {}
+    """Cuts for every region."""
+    cuts: Expressions = {}
+    """The search region's cuts."""
+    features: Expressions = {}
+    """The columns that unbinned methods look at. With a processor, by default all but the spectators."""
+    spectators: Expressions = {}
+    """Columns that are only plotted or binned."""
+    event_numbers: Names | None = None
+    """Branches that identify a data event; by default `run`, `luminosityBlock` and `event` if present."""
+    histograms: dict[Text, Binning] = {}
+    """Histograms by name. A binned method without `bins` of its own tests each."""
+    invalid_values: Annotated[Literal["refuse", "drop", "fill"], BeforeValidator(_lower)] = "refuse"
+    """What becomes of selected events with NaN, None or infinite columns, in data and simulation alike."""
+    fill_value: float | dict[Text, float] | None = None
+    """For `fill`: one value, or a value for each column."""
+    nuisances: list[Uncertainty] = []
+    """The systematic uncertainties."""
+    constraints: Annotated[list[Any], BeforeValidator(_as_list)] = []
+    """Stated measurements of the nuisances, each as `Class: {settings}`."""
+    control_regions: dict[Text, Region] = {}
+    """Control regions by name."""
+    methods: Annotated[list[Any], BeforeValidator(_as_list)] = []
+    """Each is `Class` or `Class: {settings}`. By default the recommended set, and G² on each histogram."""
+    toys: Annotated[int, Field(ge=1, le=100_000_000)] = 1000
+    """How many toys to throw."""
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    """Fixes every toy."""
+    output: Text = "output"
+    """The output folder, from the config's folder."""
+    chunk_size: Annotated[int, Field(ge=1)] = 200_000
+    """Entries read at a time."""
+    skip_unreadable: bool = False
+    """Carry on without simulated files that cannot be read. The result lists them."""
+
+    @classmethod
+    def spelled_out(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        return {
+            key: _by_process(item) if str(key).lower() == "simulation" else item
+            for key, item in value.items()
+        }
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """Every column's expression: the features, the spectators, then what only histograms need."""
+        columns = self.features | self.spectators
+        for name, binning in self.histograms.items():
+            columns.setdefault(name, binning.expression or name)
+        return columns
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not (self.features or self.histograms or self.processor):
+            raise HepgofError("there is nothing to test; give features, histograms or a processor")
+        if shared := self.features.keys() & self.spectators.keys():
+            raise HepgofError(f"{min(shared)!r} is both a feature and a spectator")
+        for name, binning in self.histograms.items():
+            if binning.expression not in (None, self.columns[name]):
+                raise HepgofError(
+                    f"the histogram {name!r} has a column's name and another expression; rename it"
+                )
+        if self.expected and self.shape_only:
+            raise HepgofError("give expected or shape_only, not both")
+        if self.shape_only and self.control_regions:
+            raise HepgofError(
+                "control regions need a predicted rate; replace shape_only by a free norm nuisance"
+            )
+        if (self.invalid_values == "fill") != (self.fill_value is not None):
+            raise HepgofError("'invalid_values: fill' and fill_value go together")
+        if any(process.cross_section for process in self.simulation.values()) != bool(self.luminosity):
+            raise HepgofError("luminosity and a process's cross_section go together")
+        for name, region in self.control_regions.items():
+            if region.histogram.expression is None:
+                raise HepgofError(f"the histogram of the control region {name!r} needs an expression")
+        for nuisance in self.nuisances:
+            for name in nuisance.processes or ():
+                if name not in self.simulation:
+                    hint = suggest(name, self.simulation)
+                    raise HepgofError(
+                        f"nuisance {nuisance.name!r} names the unknown process {name!r}; {hint}"
+                    )
+            if not (nuisance.norm is not None or nuisance.up or nuisance.down or self.processor):
+                raise HepgofError(f"nuisance {nuisance.name!r} has no effect: give it norm, up or down")
+        return self
+
+
+def _by_process(value: Any) -> Any:
+    """A single process, given without a name, as a mapping of one."""
+    keys = {str(key).lower() for key in value} if isinstance(value, dict) else {"files"}
+    single = keys & (Simulated.model_fields.keys() - {"metadata"})
+    return {"simulation": value} if single and value is not None else value

@@ -1,0 +1,192 @@
+"""Files to events. Each chunk's piece is kept under a fingerprint of its recipe, its code and its input."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import hepgof.processors
+from hepgof.analysis.config import Config, Simulated
+from hepgof.analysis.sources import Source
+from hepgof.errors import HepgofError
+from hepgof.inference.executors import map_blocks
+from hepgof.io import storage
+from hepgof.io.invalid import Policy
+from hepgof.processors.files import File, UnreadableError, distinct, inspect
+from hepgof.processors.generic import Extractor
+from hepgof.processors.joining import Dataset, join
+from hepgof.processors.loading import digest_of_files, load_processor
+from hepgof.processors.pieces import Chunk, Piece
+from hepgof.types import Progress
+
+Bars = Callable[
+    [str], AbstractContextManager[Progress | None]
+]  # from a step's title to its progress callback
+
+
+def no_bars(title: str) -> AbstractContextManager[None]:
+    """Show no progress."""
+    return nullcontext()
+
+
+@dataclass(eq=False)
+class Survey:
+    """What a source's files turned out to be."""
+
+    files: list[File]
+    metadata: dict[str, dict[str, Any]]  # by path
+    notes: list[str]
+    lost: dict[str, tuple[str, int | None]] = field(default_factory=dict)  # by path: why, and its entries
+
+    @property
+    def readable(self) -> list[File]:
+        """The files whose events count."""
+        return [file for file in self.files if file.path not in self.lost]
+
+    @property
+    def entries(self) -> int:
+        """How many entries those have."""
+        return sum(file.entries for file in self.readable)
+
+
+@dataclass(eq=False)
+class Extraction:
+    """Reads a config's sources, and whatever it has read before only from its own store."""
+
+    config: Config
+    folder: Path  # where the config's paths start
+    store: Path
+    executor: Any = None
+    bars: Bars = no_bars
+    _surveys: dict[Source, Survey] = field(default_factory=dict)
+
+    @property
+    def policy(self) -> Policy:
+        """The config's policy for invalid values."""
+        return Policy(self.config.invalid_values, self.config.fill_value)
+
+    def survey(self, source: Source) -> Survey:
+        """Open each of a source's files, once."""
+        if source not in self._surveys:
+            listed = source.requests(self.folder, self.config.tree)
+            outcomes = dict(map_blocks(self.executor, inspect, [request for request, _ in listed]))
+            files, notes = distinct(
+                [outcomes[k] for k in range(len(listed)) if isinstance(outcomes[k], File)]
+            )
+            survey = Survey(files, {request.path: about for request, about in listed}, notes)
+            for k, (request, _) in enumerate(listed):
+                if not isinstance(outcomes[k], File):
+                    self._lose(source, survey, request.path, request.entries, outcomes[k])
+            self._surveys[source] = survey
+        return self._surveys[source]
+
+    def plan(self, source: Source) -> dict[Chunk, Path]:
+        """A source's chunks in their fixed order, each with the place where its piece is kept."""
+        survey, plan = self.survey(source), {}
+        recipe = storage.digest([asdict(source.recipe), self._code])
+        for file in survey.readable:
+            parts = max(1, -(-file.entries // self.config.chunk_size))
+            about = json.dumps(survey.metadata[file.path], default=str)
+            stem = storage.digest([recipe, file.identity, about])[:32]
+            for start, stop in pairwise(file.entries * k // parts for k in range(parts + 1)):
+                chunk = Chunk(source.label, file.path, file.uuid, file.tree, start, stop)
+                plan[chunk] = self.store / f"{stem}-{start}-{stop}.npz"
+        return dict(sorted(plan.items(), key=lambda item: item[0].order))
+
+    def extract(self, sources: Sequence[Source], shard: tuple[int, int] = (0, 1)) -> list[Path]:
+        """Read the chunks that are not kept yet, of all or of every n-th. Returns where they are kept."""
+        plan = dict([item for source in sources for item in self.plan(source).items()][shard[0] :: shard[1]])
+        waiting = [chunk for chunk, path in plan.items() if not path.exists()]
+        done = len(plan) - len(waiting)
+        with self.bars("Reading chunks") as progress:
+
+            def keep(chunk: Chunk, piece: Piece | None) -> None:
+                nonlocal done
+                if piece is not None:
+                    storage.save(plan[chunk], "chunk", piece.to_stored())
+                done += 1
+                if progress:
+                    progress(done, len(plan))
+
+            self.process(sources, waiting, keep)
+        return list(plan.values())
+
+    def process(
+        self, sources: Sequence[Source], chunks: Sequence[Chunk], keep: Callable[[Chunk, Piece | None], None]
+    ) -> None:
+        """Pass each chunk's piece to `keep`; None where its file is unreadable and may be skipped."""
+        if not chunks:
+            return
+        from hepgof.processors.running import run_chunks
+
+        by_label = {source.label: source for source in sources}
+        metadata = {
+            (s.label, path): about for s in sources for path, about in self.survey(s).metadata.items()
+        }
+
+        def sink(chunk: Chunk, outcome: Piece | UnreadableError) -> None:
+            if isinstance(outcome, UnreadableError):
+                source = by_label[chunk.dataset]
+                survey = self.survey(source)
+                entries = sum(file.entries for file in survey.files if file.path == chunk.filename)
+                self._lose(source, survey, chunk.filename, entries, outcome)
+            keep(chunk, outcome if isinstance(outcome, Piece) else None)
+
+        extractor = Extractor(
+            {label: source.recipe for label, source in by_label.items()}, self._processor[0]
+        )
+        run_chunks(
+            chunks, extractor, sink, schema=self.config.layout, metadata=metadata, executor=self.executor
+        )
+
+    def dataset(self, source: Source) -> Dataset:
+        """A source's events."""
+        self.extract([source])
+        survey = self.survey(source)
+        if not survey.readable:
+            raise HepgofError(f"no file of {source.label} can be read: {next(iter(survey.lost.values()))[0]}")
+        dataset = join(self._pieces(source), source.label, self.policy)
+        skipped = [f"A file of {source.label} was skipped: {why}." for why, _ in survey.lost.values()]
+        dataset.notes[:0] = [*survey.notes, *skipped]
+        return dataset
+
+    def _pieces(self, source: Source) -> Iterator[Piece]:
+        for path in self.plan(source).values():
+            try:
+                state = storage.load(path, "chunk")
+            except HepgofError:  # damaged since it was written, and the ntuple still has it
+                path.unlink(missing_ok=True)
+                self.extract([source])
+                state = storage.load(path, "chunk")
+            yield Piece.from_stored(state)
+
+    def _lose(
+        self, source: Source, survey: Survey, path: str, entries: int | None, error: HepgofError
+    ) -> None:
+        if not (self.config.skip_unreadable and isinstance(error, UnreadableError)):
+            raise error
+        if not (isinstance(source.sample, Simulated) or self.config.shape_only):
+            raise HepgofError(f"{error}; data are never skipped, as their luminosity would then be unknown")
+        survey.lost[path] = str(error), entries
+
+    @cached_property
+    def _processor(self) -> tuple[Any, str]:
+        if self.config.processor is None:
+            return None, ""
+        return load_processor(self.config.processor, self.config.processor_options, self.folder)
+
+    @cached_property
+    def _code(self) -> list[str]:
+        own = digest_of_files(sorted(Path(hepgof.processors.__file__).parent.rglob("*.py")))
+        options = json.dumps(self.config.processor_options, default=str)
+        return [
+            own,
+            self._processor[1],
+            str(self.config.processor).rpartition(":")[2],
+            options,
+            self.config.layout,
+        ]

@@ -1,0 +1,196 @@
+"""What a config hands to the engine: the Reference, the methods and the data."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+import hepgof
+from hepgof.analysis.assembly import Prediction, empty_selection, require_distinct
+from hepgof.analysis.config import Config
+from hepgof.analysis.extraction import Extraction
+from hepgof.analysis.named import entries_of
+from hepgof.analysis.sources import Source, data_source, simulation_sources
+from hepgof.errors import HepgofError
+from hepgof.inference.recommended import recommended_methods
+from hepgof.io import storage
+from hepgof.method import Method
+from hepgof.model.constraints import ControlRegion
+from hepgof.model.reference import Reference
+from hepgof.model.sample import Sample
+from hepgof.processors.joining import Dataset
+from hepgof.processors.pieces import NOMINAL, SEARCH
+from hepgof.processors.prediction import fill
+from hepgof.types import Array
+
+
+@dataclass(eq=False)
+class Inputs:
+    """Each is extracted on first use. Only `observed`, and what says so, reads the search region's data."""
+
+    config: Config
+    extraction: Extraction
+
+    def __post_init__(self) -> None:
+        self.simulated = simulation_sources(self.config)
+        self.control = [data_source(self.config, control=True)] if self.config.control_regions else []
+        self.searched = data_source(self.config)
+
+    def sources(self, blind: bool = False) -> list[Source]:
+        """Everything to read, or all but the search region's data."""
+        return [*self.simulated, *self.control, *([] if blind else [self.searched])]
+
+    @cached_property
+    def prediction(self) -> Prediction:
+        """The scaled simulation."""
+        prediction = Prediction.of(self.extraction, self.simulated)
+        self._require_distinct(prediction.nominal(), [])
+        return prediction
+
+    @cached_property
+    def observed(self) -> Dataset:
+        """The search region's data."""
+        dataset = self.extraction.dataset(self.searched)
+        events = dataset.samples[SEARCH, NOMINAL] = _counted(dataset.samples[SEARCH, NOMINAL])
+        if not len(events):
+            raise HepgofError(empty_selection("the data", [dataset.cutflow]))
+        predicted = self.prediction.nominal()
+        events.aligned(next(iter(predicted.values())), "the data")
+        self._require_distinct(predicted, [(self.searched, events)])
+        if len(dataset.numbers) > 1 and (repeats := _repeats(list(dataset.numbers.values()))):
+            dataset.notes.append(f"{repeats:,} data events repeat another's {', '.join(dataset.numbers)}.")
+        return dataset
+
+    @cached_property
+    def data(self) -> Any:
+        """The search region's data, in the reference's form."""
+        events = self.observed.samples[SEARCH, NOMINAL]
+        return events if self._histogram is None else self._filled(self._histogram, events)
+
+    @cached_property
+    def reference(self) -> Reference:
+        """The null hypothesis. With `shape_only` it needs the data's count."""
+        config, prediction = self.config, self.prediction
+        settings: dict[str, Any] = {"auxiliary": [*self.constraints, *self._control_regions()]}
+        if self._histogram is not None:
+            size = round(self.data.values().sum()) if config.shape_only else None
+            return prediction.binned(self._histogram, size=size, **settings)
+        size = len(self.data) if config.shape_only else None
+        labels = next(iter(prediction.nominal().values())).labels
+        derived = [name for name, binning in config.histograms.items() if binning.expression]
+        features = list(config.features) or [
+            name for name in labels if name not in [*config.spectators, *derived]
+        ]
+        return prediction.events(expected=config.expected, size=size, features=features or None, **settings)
+
+    @cached_property
+    def constraints(self) -> list[Any]:
+        """The stated auxiliary measurements."""
+        return [build(**settings) for build, settings in entries_of(self.config.constraints, "constraint")]
+
+    @cached_property
+    def stated_methods(self) -> list[Method]:
+        """The methods that the config names, and those that its histograms call for."""
+        methods = []
+        for build, settings in self._entries:
+            if _wants_bins(build, settings) and self.config.histograms and self._histogram is None:
+                bins = [{name: binning.boundaries} for name, binning in self.config.histograms.items()]
+                methods += [build(**settings | {"bins": edges}) for edges in bins]
+            else:
+                methods.append(build(**settings))
+        return methods
+
+    @property
+    def takes_recommended(self) -> bool:
+        """Whether the recommended unbinned methods run."""
+        return not self.config.methods and bool(self.config.features or self.config.processor)
+
+    @cached_property
+    def methods(self) -> list[Method]:
+        """Every method to run."""
+        return [
+            *(recommended_methods(self.reference) if self.takes_recommended else ()),
+            *self.stated_methods,
+        ]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of all that a calibration depends on, but for its number of toys."""
+        return storage.digest([self.reference, self.methods, self.config.seed])
+
+    @property
+    def notes(self) -> list[str]:
+        """What happened to the input of the reference."""
+        return [*self.prediction.notes, *(note for dataset in self._control for note in dataset.notes)]
+
+    def histograms(self, blind: bool = False) -> dict[str, dict[str, Any]]:
+        """Each of the config's histograms as hist objects: the prediction, its variations and the data."""
+        changes = {"prediction": {}} | self.prediction.variations()
+        return {
+            name: {label: self.prediction.histogram(name, changed) for label, changed in changes.items()}
+            | ({} if blind else {"data": self._filled(name, self.observed.samples[SEARCH, NOMINAL])})
+            for name in self.config.histograms
+        }
+
+    @cached_property
+    def _entries(self) -> list[tuple[Any, dict[str, Any]]]:
+        entries = list(entries_of(self.config.methods, "method"))
+        return entries or ([(hepgof.Deviance, {})] if self.config.histograms else [])
+
+    @cached_property
+    def _histogram(self) -> str | None:
+        """The histogram that is the whole reference, where no method needs more and it loses nothing."""
+        config = self.config
+        by_process = any(n.norm is not None and n.processes is not None for n in config.nuisances)
+        if len(config.histograms) != 1 or self.takes_recommended or by_process:
+            return None
+        return next(iter(config.histograms)) if all(_wants_bins(*entry) for entry in self._entries) else None
+
+    @cached_property
+    def _control(self) -> list[Dataset]:
+        return [self.extraction.dataset(source) for source in self.control]
+
+    def _control_regions(self) -> list[ControlRegion]:
+        if self.control and not (self.config.nuisances or self.prediction.variations()):
+            raise HepgofError("control regions constrain nuisances, and there are none")
+        return [
+            ControlRegion(
+                _counted(self._control[0].samples[name, NOMINAL]),
+                self.prediction.events(name),
+                bins={name: region.histogram.boundaries},
+                name=name,
+            )
+            for name, region in self.config.control_regions.items()
+        ]
+
+    def _filled(self, name: str, events: Sample) -> Any:
+        return fill({name: self.config.histograms[name].boundaries}, [(events, 1.0)])
+
+    def _require_distinct(self, processes: dict[str, Sample], others: list[tuple[Source, Sample]]) -> None:
+        pairs = [
+            (source, processes[source.name]) for source in self.simulated if not source.variation
+        ] + others
+        files = {s.label: {(f.uuid, f.tree) for f in self.extraction.survey(s).readable} for s, _ in pairs}
+        require_distinct({source.label: events for source, events in pairs}, files)
+
+
+def _wants_bins(build: Any, settings: dict[str, Any]) -> bool:
+    takes_bins = getattr(build, "binned", False) and "bins" in inspect.signature(build).parameters
+    return bool(takes_bins) and settings.get("bins") is None
+
+
+def _counted(events: Sample) -> Sample:
+    if events.weights is not None and (events.weights != 1).any():
+        raise HepgofError(
+            "the processor gives the data weights other than 1; pass weights for simulation only"
+        )
+    events.weights = None
+    return events
+
+
+def _repeats(columns: Sequence[Array]) -> int:
+    order = np.lexsort(columns)
+    return int(np.logical_and.reduce([np.diff(column[order]) == 0 for column in columns]).sum())

@@ -1,0 +1,92 @@
+"""The files that people read: the result, the closure table, the plots and the page."""
+
+from pathlib import Path
+from typing import Any
+
+from hepgof.analysis.inputs import Inputs
+from hepgof.analysis.keeping import Stamp, write_json
+from hepgof.inference.calibration import Calibration
+from hepgof.inference.closure import Closure, ClosureCase
+from hepgof.inference.result import Result
+from hepgof.io import storage
+from hepgof.io.atomic import atomic
+
+_EVALUATED = "evaluated.json"
+_LISTED_FILES = 20  # of each sample, in the report
+
+
+def save_result(output: Path, result: Result, stamp: Stamp) -> None:
+    """Write result.json and the plot of the toys, and record that the analysis is unblinded."""
+    from hepgof.report import plots
+
+    _save_plot(output / "null_distribution.png", plots.null_distribution(result))
+    write_json(output / "result.json", result.to_dict())
+    stamp.write(output / _EVALUATED)
+
+
+def evaluated(output: Path) -> Stamp | None:
+    """What the last result was for, if there is one."""
+    return Stamp.read(output / _EVALUATED) if (output / _EVALUATED).exists() else None
+
+
+def save_closure(output: Path, study: Closure, inputs: str) -> None:
+    """Write closure.json and its plot, and keep the study for the report."""
+    from hepgof.report import plots
+
+    cases = [vars(case) for case in (study.nominal, *study.cases)]
+    storage.save(
+        output / "closure.npz", "closure", {"inputs": inputs, "channels": study.channels, "cases": cases}
+    )
+    _save_plot(output / "closure.png", plots.closure(study))
+    write_json(output / "closure.json", study.to_dict())
+
+
+def write_pages(
+    output: Path, config: Path, inputs: Inputs, calibration: Calibration, result: Result | None
+) -> Path:
+    """Write report.html and export.root; both are blind without a result."""
+    from hepgof.inference.explain import explain
+    from hepgof.report.export import write_root
+    from hepgof.report.page import write_report
+
+    blind, cutflow, explanation, study = result is None, inputs.prediction.cutflow, None, None
+    if result is not None:
+        cutflow = {"observed data": inputs.observed.cutflow} | cutflow
+        if calibration.reference.kind == "events":
+            explanation = explain(result, inputs.data, calibration, identities=inputs.observed.numbers)
+    stored = storage.load(output / "closure.npz", "closure") if (output / "closure.npz").exists() else {}
+    if stored.get("inputs") == inputs.fingerprint:
+        nominal, *cases = (ClosureCase(**case) for case in stored["cases"])
+        study = Closure(stored["channels"], nominal, tuple(cases))
+    write_root(output / "export.root", result=result, histograms=inputs.histograms(blind))
+    write_report(
+        output / "report.html",
+        result=result,
+        calibration=calibration,
+        explanation=explanation,
+        closure=study,
+        cutflow=cutflow,
+        provenance=_provenance(config, inputs, blind),
+        title=inputs.config.title,
+    )
+    return output / "report.html"
+
+
+def _provenance(config: Path, inputs: Inputs, blind: bool) -> dict[str, str]:
+    settings = inputs.config.model_dump_json(exclude_defaults=True, by_alias=True)
+    record = {"Config": str(config), "Settings": settings}
+    for source in inputs.sources(blind):
+        files = inputs.extraction.survey(source).readable
+        listed = [
+            f"{file.path} ({file.entries:,} entries, UUID {file.uuid})" for file in files[:_LISTED_FILES]
+        ]
+        more = [f"and {len(files) - _LISTED_FILES:,} more"] * (len(files) > _LISTED_FILES)
+        record[f"Files of {source.label}"] = "; ".join(listed + more)
+    return record | ({"Input": " ".join(inputs.notes)} if blind and inputs.notes else {})
+
+
+def _save_plot(path: Path, plot: Any) -> None:
+    from hepgof.report.style import png
+
+    with atomic(path) as temporary:
+        temporary.write_bytes(png(plot))

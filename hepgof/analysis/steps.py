@@ -1,0 +1,225 @@
+"""The steps of an analysis. Each keeps its output, and does first what it needs from the steps before it."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import hepgof
+from hepgof.analysis import merging, outputs
+from hepgof.analysis.checking import Estimate, check
+from hepgof.analysis.extraction import Bars, Extraction, no_bars
+from hepgof.analysis.inputs import Inputs
+from hepgof.analysis.keeping import Resuming, Stamp, load_calibration, save_calibration
+from hepgof.analysis.reading import read_config
+from hepgof.errors import HepgofError
+from hepgof.inference.calibration import Calibration, calibrate
+from hepgof.inference.closure import Closure, closure
+from hepgof.inference.result import Result
+from hepgof.io import storage
+from hepgof.model.reference import Reference
+from hepgof.processors.loading import digest_of_files
+
+Location = str | os.PathLike[str]
+_RECOMMENDED = 3  # unbinned methods, at most
+
+
+class Analysis:
+    """A config file and its output folder. The methods are the commands of the same names.
+
+    Args:
+        output: Overrides the config's folder.
+        data: Files that replace the config's data files.
+        executor: A dask.distributed Client or a concurrent.futures executor, for extraction and toys.
+        bars: Gives a context with a progress callback for each step's title.
+    """
+
+    def __init__(
+        self,
+        path: Location,
+        *,
+        output: Location | None = None,
+        data: Sequence[Location] = (),
+        executor: Any = None,
+        bars: Bars = no_bars,
+    ) -> None:
+        self.path, self.bars = Path(path), bars
+        self.config = config = read_config(self.path)
+        if data:
+            files = [
+                str(file) if "://" in str(file) else str(Path(file).expanduser().absolute()) for file in data
+            ]
+            sample = config.data.model_copy(update={"files": files, "fileset": None})
+            self.config = config = config.model_copy(update={"data": sample})
+        folder = self.path.absolute().parent
+        self.output = self.path.parent / config.output if output is None else Path(output)
+        self.extraction = Extraction(config, folder, self.output / "chunks", executor, bars)
+        self.inputs = Inputs(config, self.extraction)
+        self._calibration: Calibration | None = None
+
+    def check(self, *, toys: int | None = None, values: bool = True) -> Estimate:
+        """Try the keys, files, branches and expressions, and estimate the cost. It reads no data event."""
+        inputs = self.inputs
+        unbinned = sum(not method.binned for method in inputs.stated_methods)
+        _ = inputs.constraints
+        unbinned += _RECOMMENDED * inputs.takes_recommended
+        return check(self.extraction, inputs.sources(), unbinned, toys or self.config.toys, values)
+
+    def extract(self, *, shard: tuple[int, int] | None = None, blind: bool = False) -> None:
+        """Read the ntuples, or part i of n of them. `blind` leaves out the search region's data."""
+        if shard is None:
+            self.extraction.extract(self.inputs.sources(blind))
+            return
+        plan = self._plan(blind)
+        kept = [
+            path.name for path in self.extraction.extract(self.inputs.sources(blind), shard) if path.exists()
+        ]
+        Stamp(plan, shard=shard, chunks=tuple(kept)).write(merging.shard_path(self.output, "extract", shard))
+
+    def calibrate(
+        self, *, toys: int | None = None, shard: tuple[int, int] | None = None, at_fit: bool = False
+    ) -> Calibration:
+        """Throw the toys that are still missing. Only `at_fit` looks at the search region's data."""
+        if self.config.shape_only and not at_fit:
+            raise HepgofError(
+                "with shape_only the toys need the data's count; use calibrate --at-fit, or run"
+            )
+        inputs, toys = self.inputs, toys or self.config.toys
+        data, seen = (inputs.data, self._data_digest) if at_fit else (None, "")
+        path = self._calibration_path
+        stored, stamp = self._stored() if shard is None else (None, None)
+        calibration = None
+        with self.bars("Throwing toys") as progress:
+            running: dict[str, Any] = {"data": data, "executor": self._resuming, "progress": progress}
+            if stored is not None and stamp is not None and stamp.data == seen:
+                if stored.toys >= toys:
+                    return stored
+                with suppress(HepgofError):  # toys of another version are thrown again
+                    calibration = stored.extend(toys - stored.toys, **running)
+            toys = max(toys, stored.toys if stored else 0)
+            calibration = calibration or calibrate(
+                inputs.reference, inputs.methods, toys=toys, rng=self.config.seed, shard=shard, **running
+            )
+        if shard is not None:
+            path = merging.shard_path(self.output, "calibrate", shard).with_suffix(".npz")
+        save_calibration(calibration, path, inputs.fingerprint, seen, shard or (0, 1))
+        self._calibration = calibration if shard is None else self._calibration
+        return calibration
+
+    def merge(self, folders: Sequence[Location] = ()) -> dict[str, int]:
+        """Join the shards in these output folders, by default its own. Returns how many each step had."""
+        places = [Path(folder) for folder in folders] or [self.output]
+        shards = {step: merging.find_shards(places, step) for step in ("extract", "calibrate")}
+        for place in places:
+            if not any(merging.find_shards([place], step) for step in shards):
+                raise HepgofError(f"there are no shards in {place}; give the output folders of the jobs")
+        if shards["extract"]:
+
+            def is_ours(plan: str) -> bool:
+                return plan == self._plan(blind=True) or plan == self._plan(blind=False)
+
+            merging.merge_chunks(shards["extract"], is_ours, self.extraction.store)
+        if shards["calibrate"]:
+            fingerprint = self.inputs.fingerprint
+            self._calibration = merging.merge_toys(shards["calibrate"], fingerprint, self._calibration_path)
+        return {step: len(paths) for step, paths in shards.items() if paths}
+
+    def evaluate(self) -> Result:
+        """Unblind: test the data with the stored calibration, and write the result."""
+        result = self._result()
+        outputs.save_result(self.output, result, self._evaluated)
+        return result
+
+    def closure(self, *, toys: int = 200) -> Closure:
+        """Throw toys with each nuisance truly at ±1σ, and write the table and its plot."""
+        inputs = self.inputs
+        reference, methods = inputs.reference, inputs.methods
+        with self.bars("Closure toys") as progress:
+            study = closure(
+                reference,
+                methods,
+                toys=toys,
+                rng=self.config.seed,
+                executor=self.extraction.executor,
+                progress=progress,
+            )
+        outputs.save_closure(self.output, study, inputs.fingerprint)
+        return study
+
+    def report(self) -> Path:
+        """Write the page and the ROOT export. They are blind until `evaluate` has run on these inputs."""
+        calibration, stamp, result = self.calibration, outputs.evaluated(self.output), None
+        if stamp is not None and stamp.inputs == self.inputs.fingerprint:
+            if stamp != self._evaluated:
+                raise HepgofError("the result is for other data or fewer toys; run hepgof evaluate again")
+            result = self._result()
+        return outputs.write_pages(self.output, self.path, self.inputs, calibration, result)
+
+    def run(self, *, toys: int | None = None) -> Result:
+        """Every step. The toys are thrown where the data need them, so that none is wasted."""
+        self.extract()
+        _ = self.inputs.data  # mistakes in it should not wait for the toys
+        stored, _ = self._stored()
+        if stored is None or stored.toys < (toys or self.config.toys):
+            self.calibrate(toys=toys, at_fit=True)
+        result = self.evaluate()
+        outputs.write_pages(self.output, self.path, self.inputs, self.calibration, result)
+        return result
+
+    @property
+    def calibration(self) -> Calibration:
+        """The stored calibration, which must have been made for this config and these files."""
+        if self._calibration is None:
+            if not self._calibration_path.exists():
+                raise HepgofError(
+                    f"there is no {self._calibration_path}; run hepgof calibrate first, and merge "
+                    "after shards"
+                )
+            self._calibration, _ = load_calibration(self._calibration_path, self.inputs.fingerprint)
+        return self._calibration
+
+    @property
+    def _calibration_path(self) -> Path:
+        return self.output / "calibration.npz"
+
+    @cached_property
+    def _data_digest(self) -> str:
+        return storage.digest(self.inputs.data)
+
+    @cached_property
+    def _resuming(self) -> Resuming:
+        code = digest_of_files(sorted(Path(hepgof.__file__).parent.rglob("*.py")))
+        return Resuming(
+            self.output / "toys" / storage.digest([self.inputs.fingerprint, code])[:16],
+            self.extraction.executor,
+        )
+
+    @property
+    def _evaluated(self) -> Stamp:
+        return Stamp(self.inputs.fingerprint, f"{self.calibration.toys} toys", self._data_digest)
+
+    def _result(self) -> Result:
+        calibration, inputs = self.calibration, self.inputs
+        data = inputs.data
+        with self.bars("Throwing toys at the fit") as progress:
+            result = calibration.evaluate(data, executor=self._resuming, progress=progress)
+        return replace(result, notes=(*result.notes, *inputs.notes, *inputs.observed.notes))
+
+    def _stored(self) -> tuple[Calibration | None, Stamp | None]:
+        fingerprint = self.inputs.fingerprint
+        with suppress(HepgofError):
+            self._calibration, stamp = load_calibration(self._calibration_path, fingerprint)
+            return self._calibration, stamp
+        return None, None
+
+    def _plan(self, blind: bool) -> str:
+        plans = [self.extraction.plan(source) for source in self.inputs.sources(blind)]
+        return storage.digest([[path.name for path in plan.values()] for plan in plans])
+
+
+def load_reference(path: Location, *, output: Location | None = None, executor: Any = None) -> Reference:
+    """The Reference of a config file. Its simulation is extracted unless the output folder has it."""
+    return Analysis(path, output=output, executor=executor).inputs.reference
