@@ -7,7 +7,6 @@ import numpy as np
 from hepgof.types import Array
 
 _DISCRETE = 20  # a feature with this many distinct values or fewer is scaled by rank
-_LINEAR = 5.0  # widths from the centre, beyond which distances count logarithmically
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +18,7 @@ class Scaling:
     levels: tuple[Array | None, ...]  # the values of each discrete feature
     low: Array  # the sample's range, in standard units
     high: Array
+    linear: float = 5.0  # widths from the centre, beyond which distances count logarithmically
 
     @classmethod
     def of(cls, x: Array) -> "Scaling":
@@ -48,8 +48,8 @@ class Scaling:
     def __call__(self, x: Array) -> Array:
         """The standard features, with their tails compressed."""
         z = self.standard(x)
-        far = np.abs(z) > _LINEAR
-        z[far] = np.sign(z[far]) * (_LINEAR + np.log1p(np.abs(z[far]) - _LINEAR))
+        far = np.abs(z) > self.linear
+        z[far] = np.sign(z[far]) * (self.linear + np.log1p(np.abs(z[far]) - self.linear))
         return z
 
 
