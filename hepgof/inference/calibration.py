@@ -77,10 +77,18 @@ class Calibration(DropsCaches):
     @property
     def null_distribution(self) -> Array:
         """Each toy's statistic: (toys,), or (toys, channels) where there are several `channels`."""
+        return self._per_toy("statistic")
+
+    @property
+    def converged(self) -> Array:
+        """Whether each toy's fit converged, shaped as `null_distribution`. The others still have a statistic."""
+        return self._per_toy("converged")
+
+    def _per_toy(self, name: str) -> Array:
         if self.thrown is None:
             raise HepgofError("these toys need the data; take result.null_distribution from evaluate(data)")
-        statistic = self.thrown.table.statistic
-        return statistic[:, 0] if statistic.shape[1] == 1 else statistic
+        values = getattr(self.thrown.table, name)
+        return values[:, 0] if values.shape[1] == 1 else values
 
     @property
     def channels(self) -> tuple[str, ...]:

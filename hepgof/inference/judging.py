@@ -60,6 +60,7 @@ def judge(
     health = model.health() | {
         "toy_scheme": model.scheme,
         "unconverged_toys": int((~null.converged).any(1).sum()),
+        "unconverged_toy_numbers": np.flatnonzero(~null.converged.all(1)).tolist(),
     }
     if model.auxiliary.names:
         health["auxiliary_fit"] = model.auxiliary.to_dict()
