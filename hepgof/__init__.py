@@ -41,6 +41,7 @@ _PUBLIC = {
     "sensitivity": "inference.sensitivity",
     "closure": "inference.closure",
     "Monitor": "inference.monitoring",
+    "GeneratorValidator": "inference.generators",
     "explain": "inference.explain",
 }
 __all__ = sorted(_PUBLIC)
