@@ -35,7 +35,15 @@ def falkon_toy(events, expected, size, sigma):
     from nplm import LogFalkonNPLM
 
     labels = (np.arange(len(events)) >= size).astype(float)
-    config = {"sigma": sigma, "M": CENTERS, "lambda": PENALTY, "NR": expected, "cpu": True, "verbose": 0, "seed": 1}
+    config = {
+        "sigma": sigma,
+        "M": CENTERS,
+        "lambda": PENALTY,
+        "NR": expected,
+        "cpu": True,
+        "verbose": 0,
+        "seed": 1,
+    }
     start = time.perf_counter()
     t = LogFalkonNPLM(config).compute_statistic(events, labels)
     return time.perf_counter() - start, t
@@ -47,12 +55,16 @@ def main():
     parser.add_argument("--toys", type=int, default=1000)
     arguments = parser.parse_args()
     warm_up = hepgof.Reference(np.random.default_rng(0).normal(size=(5000, 2)), expected=100)
-    hepgof.calibrate(warm_up, hepgof.KernelNPLM.published(sigma=1, centers=50), toys=2)  # imports, on neither clock
+    hepgof.calibrate(
+        warm_up, hepgof.KernelNPLM.published(sigma=1, centers=50), toys=2
+    )  # imports, on neither clock
     for name in arguments.setups:
         events, expected, size, sigma = setup(name)
         method = hepgof.KernelNPLM.published(sigma=sigma, centers=CENTERS, penalty=PENALTY, device="cpu")
         start = time.perf_counter()
-        calibration = hepgof.calibrate(hepgof.Reference(events, expected=expected), method, toys=arguments.toys, rng=1)
+        calibration = hepgof.calibrate(
+            hepgof.Reference(events, expected=expected), method, toys=arguments.toys, rng=1
+        )
         ours, null = time.perf_counter() - start, calibration.null_distribution
         line = f"{name}: {arguments.toys} toys in {ours:.2f} s, t = {null.mean():.1f} ± {null.std():.1f}"
         del calibration

@@ -23,7 +23,9 @@ def expo_signals() -> dict[str, dict[str, object]]:
     """The five Expo-1D signals of arXiv 2305.14137, as arguments of `hepgof.sensitivity`."""
     rng = np.random.default_rng(1)
     size = 2_000_000
-    mixed = np.where(rng.random(size) < 110 / EXPO_EVENTS, rng.gamma(3, size=size), rng.exponential(size=size))
+    mixed = np.where(
+        rng.random(size) < 110 / EXPO_EVENTS, rng.gamma(3, size=size), rng.exponential(size=size)
+    )
     return {
         "tail peak": {"signal": stats.norm(6.4, 0.16), "yields": 10},
         "smooth excess": {"signal": stats.gamma(3), "yields": 90},

@@ -12,7 +12,12 @@ def functions(basis, x):
 def one_toy(model, number, at=None):
     """A toy's data, its reference's weights and mass on the pool, and its batch."""
     batch = model.draw(range(number, number + 1), model.auxiliary.values if at is None else at)
-    return batch.events.values, batch.reference()[0].astype(float), batch.reference(of="mass")[0].astype(float), batch
+    return (
+        batch.events.values,
+        batch.reference()[0].astype(float),
+        batch.reference(of="mass")[0].astype(float),
+        batch,
+    )
 
 
 def published(phi_data, phi_pool, weights, events, penalty):

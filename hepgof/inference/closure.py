@@ -62,9 +62,14 @@ class Closure:
             f"  {'':<{width}}       τ moves  t moves  rejected at 5%",
         ]
         for case in self.cases:
-            tau, t = (max(shifts, key=abs, default=np.nan) for shifts in map(_finite, (case.tau_shift, case.t_shift)))
+            tau, t = (
+                max(shifts, key=abs, default=np.nan)
+                for shifts in map(_finite, (case.tau_shift, case.t_shift))
+            )
             tau_text = f"{tau:+8.2f}" if np.isfinite(tau) else " " * 8
-            lines.append(f"  {case.nuisance:<{width}}  {case.shift:+.0f}σ {tau_text} {t:+8.2f}  {case.false_alarms:14.1%}")
+            lines.append(
+                f"  {case.nuisance:<{width}}  {case.shift:+.0f}σ {tau_text} {t:+8.2f}  {case.false_alarms:14.1%}"
+            )
         return "\n".join(lines)
 
 
@@ -89,11 +94,17 @@ def closure(
     errors = np.sqrt(np.diag(invert(auxiliary.precision)))
     steps = np.diag(np.where(errors > 0, errors, 1))
     moves: list[tuple[str | None, float, Array]] = [(None, 0.0, job.at)]
-    moves += [(name, sign, job.at + sign * steps[k]) for k, name in enumerate(auxiliary.names) for sign in (1.0, -1.0)]
+    moves += [
+        (name, sign, job.at + sign * steps[k])
+        for k, name in enumerate(auxiliary.names)
+        for sign in (1.0, -1.0)
+    ]
     tables = []
     for k, (_, _, at) in enumerate(moves):
         numbers = range(k * toys, (k + 1) * toys)
-        tables.append(throw(replace(job, at=at), numbers, executor, part_of_progress(progress, k, len(moves))))
+        tables.append(
+            throw(replace(job, at=at), numbers, executor, part_of_progress(progress, k, len(moves)))
+        )
     nominal, weights = tables[0], shares(job.statistics)
     width = np.nanstd(nominal.statistic, axis=0)
     width = np.where(width > 0, width, 1)
@@ -102,7 +113,9 @@ def closure(
         t, tau = table.statistic, table.statistic + table.delta
         t_shift = (np.nanmean(t, axis=0) - np.nanmean(nominal.statistic, axis=0)) / width
         delta_shift = np.ma.masked_invalid(table.delta).mean(0) - np.ma.masked_invalid(nominal.delta).mean(0)
-        pvalues = [rank(row, nominal.standard, weights).pvalue for row in table.standard if not np.isnan(row).any()]
+        pvalues = [
+            rank(row, nominal.standard, weights).pvalue for row in table.standard if not np.isnan(row).any()
+        ]
         tau_shift = t_shift + np.ma.filled(delta_shift, np.nan) / width
         return ClosureCase(name, shift, t, tau, t_shift, tau_shift, float(np.mean(np.array(pvalues) <= 0.05)))
 

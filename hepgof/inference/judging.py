@@ -19,7 +19,10 @@ from hepgof.types import Array
 
 def distinct(names: Sequence[str]) -> list[str]:
     """The names, with a number after those that repeat."""
-    return [f"{name} {names[: k + 1].count(name)}" if names.count(name) > 1 else name for k, name in enumerate(names)]
+    return [
+        f"{name} {names[: k + 1].count(name)}" if names.count(name) > 1 else name
+        for k, name in enumerate(names)
+    ]
 
 
 def shares(statistics: Sequence[Statistic]) -> Array:
@@ -47,7 +50,9 @@ def judge(
             raise HepgofError(f"{names[k]} has no value on these data: its fit failed, or they are too few")
         tested = "rate and shape" if statistic.tests_rate and observation.model.tests_rate else "shape"
         local = {
-            distinct(statistic.channels)[c]: _local(statistic, c, values[k], description, null, columns.start + c, tested)
+            distinct(statistic.channels)[c]: _local(
+                statistic, c, values[k], description, null, columns.start + c, tested
+            )
             for c, description in enumerate(statistic.describe(batches[k], values[k]))
         }
         standing = rank(observed[columns], null.standard[:, columns])

@@ -6,15 +6,15 @@ from hepgof.model.sample import Sample
 
 
 def recommended_methods(reference: Reference) -> tuple[Method, ...]:
-    """G² for histograms. For events: joint kernels, a local scan and, among several, each feature alone."""
+    """G² for histograms. For events: joint kernels, two scans and, among several, each feature alone."""
     if reference.kind == "histogram":
         from hepgof.classical.binned import Deviance
 
         return (Deviance(),)
     from hepgof.nplm.kernel import FeatureNPLM, KernelNPLM
-    from hepgof.nplm.scan import LocalScan
+    from hepgof.nplm.scan import LocalScan, TailScan
 
-    return (KernelNPLM(), LocalScan(), *([FeatureNPLM()] if _dimension(reference) > 1 else []))
+    return (KernelNPLM(), LocalScan(), TailScan(), *([FeatureNPLM()] if _dimension(reference) > 1 else []))
 
 
 def _dimension(reference: Reference) -> int:
@@ -22,5 +22,5 @@ def _dimension(reference: Reference) -> int:
     if reference.kind == "density":
         from hepgof.model.parametric import Parametric
 
-        return Parametric.of(source).dimension
+        return len(reference.features or ()) or Parametric.of(source).law.dimension
     return len(reference.features or (source if isinstance(source, Sample) else source[0].events).labels)

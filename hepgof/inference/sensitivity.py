@@ -75,7 +75,9 @@ class Outcome:
     def to_dict(self) -> dict[str, Any]:
         """Plain values for strict JSON."""
         summary = {key: getattr(self, key) for key in ("median", "band", "error", "is_bound")}
-        return plain(vars(self) | summary | {"by_method": {k: v.to_dict() for k, v in self.by_method.items()}})
+        return plain(
+            vars(self) | summary | {"by_method": {k: v.to_dict() for k, v in self.by_method.items()}}
+        )
 
     def __repr__(self) -> str:
         ideal = "" if self.ideal is None else f", ideal {self.ideal:.1f}"
@@ -93,7 +95,10 @@ class Sensitivity:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for strict JSON."""
-        return {"format_version": FORMAT_VERSION, "outcomes": [outcome.to_dict() for outcome in self.outcomes]}
+        return {
+            "format_version": FORMAT_VERSION,
+            "outcomes": [outcome.to_dict() for outcome in self.outcomes],
+        }
 
     def __repr__(self) -> str:
         return "\n".join(map(repr, self.outcomes))
@@ -144,7 +149,9 @@ def sensitivity(
     for calibration in calibrations:
         if not isinstance(calibration, Calibration):
             report = part_of_progress(progress, step, steps)
-            calibration = calibrate(calibration, methods, toys=toys, rng=rng, executor=executor, progress=report)
+            calibration = calibrate(
+                calibration, methods, toys=toys, rng=rng, executor=executor, progress=report
+            )
         job, null = calibration.blind_job("a sensitivity study"), calibration.blind_toys()
         source = Source.of(alternative if signal is None else signal, job.model)
         scale = 1.0 if sizes is None else job.model.expected / _yield_of(base)
@@ -152,7 +159,9 @@ def sensitivity(
             step += 1
             injection = Injection(source, float(events), instead=signal is None)
             numbers = range(calibration.toys, calibration.toys + trials)
-            table = throw(replace(job, injection=injection), numbers, executor, part_of_progress(progress, step, steps))
+            table = throw(
+                replace(job, injection=injection), numbers, executor, part_of_progress(progress, step, steps)
+            )
             outcome = _outcome(calibration, table, null, float(events))
             outcomes.append(replace(outcome, ideal=injection.ideal_significance(job.model, ratio)))
         step += 1
@@ -173,5 +182,9 @@ def _outcome(calibration: Calibration, trials: Table, null: Table, events: float
         return Outcome(calibration.model.expected, events, z, len(null))
 
     statistics = calibration.statistics
-    parts = dict(zip(calibration.names, map(of, columns_of(statistics)), strict=True)) if len(statistics) > 1 else {}
+    parts = (
+        dict(zip(calibration.names, map(of, columns_of(statistics)), strict=True))
+        if len(statistics) > 1
+        else {}
+    )
     return replace(of(slice(None), shares(statistics)), by_method=parts)

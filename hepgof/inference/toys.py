@@ -94,7 +94,11 @@ def throw(job: Job, toys: range, executor: Any = None, progress: Progress | None
 
 def part_of_progress(progress: Progress | None, k: int, parts: int) -> Progress | None:
     """What reports step k of several equal steps to `progress`."""
-    return None if progress is None else lambda done, total: progress(1000 * k + 1000 * done // total, 1000 * parts)
+    return (
+        None
+        if progress is None
+        else lambda done, total: progress(1000 * k + 1000 * done // total, 1000 * parts)
+    )
 
 
 def split(toys: range, most: int) -> list[range]:

@@ -31,14 +31,18 @@ class Source:
         sample = Sample(source).aligned(model.as_events().simulation.sample, "the injected sample")
         weights = weights_of(sample)
         if not weights.sum() > 0:
-            raise HepgofError("the injected sample has no events, or its weights do not sum to a positive number")
+            raise HepgofError(
+                "the injected sample has no events, or its weights do not sum to a positive number"
+            )
         mass = Pool.of(sample.values, weights).mass
         return cls(None, sample.values, mass / mass.sum() if np.ptp(mass) else None)
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         """(count, d) events. Equally likely ones are not repeated, as long as there are enough."""
         if self.x is None:
-            return np.reshape(self.distribution.rvs(size=count + 2, random_state=rng), (count + 2, -1))[:count]
+            return np.reshape(self.distribution.rvs(size=count + 2, random_state=rng), (count + 2, -1))[
+                :count
+            ]
         repeat = self.chances is not None or count > len(self.x)
         return self.x[rng.choice(len(self.x), count, replace=repeat, p=self.chances)]
 
@@ -63,7 +67,9 @@ class Injection:
             parts.append(self.source.draw(rng, int(count)))
         columns = len(model.labels)  # type: ignore[attr-defined]
         if parts[0].shape[1] != columns:
-            raise HepgofError(f"the injected events have {parts[0].shape[1]} columns, and the reference {columns}")
+            raise HepgofError(
+                f"the injected events have {parts[0].shape[1]} columns, and the reference {columns}"
+            )
         events = Ragged(np.concatenate(parts), np.cumsum([0, *map(len, parts)]))
         return model.with_events(batch, events, self.instead)
 

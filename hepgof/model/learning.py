@@ -82,7 +82,7 @@ class _Learner:
         self.functions = np.concatenate(
             [self.basis(self.x[i : i + _ROWS]) for i in range(0, len(self.x), _ROWS)]
         )
-        self.nodes = np.ascontiguousarray(self.functions[nodes].T)
+        self.nodes = self.functions[nodes]
         self.mass = (mass[nodes] / mass[nodes].sum()).astype(np.float32)
         self.cells = Neighbourhoods.of(self.x[nodes], self.weights[nodes], smallest=400, depth=6)
         self.cell = self.cells(self.x)
@@ -93,18 +93,25 @@ class _Learner:
         # `mix` takes the two parts to log r at each end. With one end there is no even part.
         mix = np.array([[sign, len(ends) - 1] for sign in ends], dtype=float)
         by_group = np.einsum("ek,egp->gkp", mix, [end.moments for end in ends.values()]) / len(ends)
-        noise = _GROUPS * by_group.var(axis=0, ddof=1) + 1e-30
-        noise = (noise + self._family_mean(noise)) / 2
-
         training = by_group[:_TRAINING].mean(axis=0) * _GROUPS
-        trust = self._trust(training, noise * _GROUPS / _TRAINING)
-        parts = self._solve(mix, training, trust)
+        parts = self._solve(mix, training, self._trust(training, self._noise(by_group) * _GROUPS / _TRAINING))
         check = self._check(list(ends.values()), mix @ parts)
 
-        moments = by_group.sum(axis=0)
-        unshrunk = parts + moments - self._moments(mix, parts, np.arange(parts.shape[1]))[1]
-        trust = self._trust(unshrunk, noise) * [[1], [len(ends) - 1]]
-        return self._solve(mix, moments, trust), trust * noise, check
+        # What this first fit leaves unexplained gives a better estimate of both signal and noise.
+        groups, changes = (
+            np.arange(len(self.mass)) % _GROUPS,
+            np.expm1((mix @ parts).astype(np.float32) @ self.nodes.T),
+        )
+        predicted = [_group_sums(groups, self.mass * change, self.nodes) for change in changes]
+        left = by_group - np.einsum("ek,egp->gkp", mix, predicted) / len(ends)
+        noise = self._noise(left)
+        trust = self._trust(parts + left.sum(axis=0), noise) * [[1], [len(ends) - 1]]
+        return self._solve(mix, by_group.sum(axis=0), trust), trust * noise, check
+
+    def _noise(self, by_group: Array) -> Array:
+        """The variance of the groups' sum, steadied by that of each function's family."""
+        noise = _GROUPS * by_group.var(axis=0, ddof=1) + 1e-30
+        return (noise + self._family_mean(noise)) / 2
 
     def _end(self, side: Side) -> _End:
         moments = _group_sums(self.groups, side.weights - self.weights, self.functions)
@@ -125,31 +132,29 @@ class _Learner:
     def _trust(self, estimate: Array, noise: Array) -> Array:
         """The share of each estimate that is signal: from its family, or from itself where it stands out."""
         power = estimate**2 / noise
-        alone = power > 10
+        alone = power > 16
         members = self._family_mean(1.0 * ~alone) * np.bincount(self.basis.family)[self.basis.family]
         family = self._family_mean(power * ~alone) / np.maximum(self._family_mean(1.0 * ~alone), 1e-9)
-        family = np.where(family > 1 + np.sqrt(2 / np.maximum(members, 1)), family, 1)
+        family = np.where(family > 1 + 2.5 * np.sqrt(2 / np.maximum(members, 1)), family, 1)
         trust = 1 - 1 / np.where(alone, power, family)
         trust[:, 0] = 1  # the change in yield is taken as stated
         return trust
 
-    def _moments(self, mix: Array, parts: Array, used: Array) -> tuple[float, Array]:
-        """The mean of exp(f) - 1 - f over the ends, and its gradient: the moments that the parts predict."""
-        nodes = self.nodes if len(used) == len(self.nodes) else self.nodes[used]
-        f = (mix @ parts).astype(np.float32) @ nodes
-        change = np.expm1(f)
-        value = float(((change - f) @ self.mass).mean())
-        return value, mix.T @ ((change * self.mass) @ nodes.T) / len(mix)
-
     def _solve(self, mix: Array, moments: Array, trust: Array) -> Array:
         used = np.flatnonzero(trust.any(axis=0))
         target, trust = moments[:, used], trust[:, used]
+        nodes = np.ascontiguousarray(self.nodes[:, used].T)
         ridge = 1 / np.maximum(trust, 1e-12) - 1
         unit = 1 / max(float((trust * target**2).sum()), 1e-30)
 
         def objective(x: Array, _: Any) -> tuple[Array, Array]:
             parts = x.reshape(target.shape)
-            value, predicted = self._moments(mix, parts, used)
+            f = (mix @ parts).astype(np.float32) @ nodes
+            change = np.expm1(f)
+            value, predicted = (
+                float(((change - f) @ self.mass).mean()),
+                mix.T @ (change * self.mass @ nodes.T) / len(mix),
+            )
             value += (parts * (ridge * parts / 2 - target)).sum()
             return np.array([value * unit]), (predicted + ridge * parts - target).reshape(1, -1) * unit
 

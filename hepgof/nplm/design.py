@@ -12,7 +12,7 @@ from hepgof.nplm.basis import pivoted_centers
 from hepgof.nplm.points import Points
 from hepgof.types import Array
 
-_CANDIDATES = 6000  # events among which centres are chosen
+_CANDIDATES = 4000  # events among which centres are chosen
 _MOST_NODES = 20_000
 _TURNS = (2 * np.pi, 360.0)
 
@@ -36,6 +36,11 @@ class Coordinates:
                     angles.append((j, unit, 1 / max(float(spread), 0.3)))
         return cls(Scaling.of(x), angles)
 
+    @property
+    def features(self) -> Array:
+        """The feature behind each coordinate."""
+        return np.array([*range(len(self.scaling.center)), *(j for j, _, _ in self.angles)])
+
     def __call__(self, x: Array) -> Array:
         z = self.scaling(x)
         for j, unit, radius in self.angles:
@@ -45,23 +50,21 @@ class Coordinates:
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """Some features of the set-aside events, as coordinates, with weights that sum to the yield."""
+    """Some features of the set-aside events, as coordinates."""
 
     model: EventModel
     features: list[int]
     device: str
     coordinates: Coordinates
     x: Array
-    weights: Array
 
     @classmethod
     def of(cls, model: EventModel, device: str, features: Sequence[int] | None = None) -> "Design":
         """The design for these columns; by default the reference's features."""
         features = list(features or model.features)
-        events, weights = model.pool.x[np.ix_(model.design, features)], model.mass[model.design]
+        events = model.pool.x[np.ix_(model.design, features)]
         coordinates = Coordinates.of(events)
-        weights = weights * model.expected / (weights.sum() or 1)
-        return cls(model, features, device, coordinates, coordinates(events), weights)
+        return cls(model, features, device, coordinates, coordinates(events))
 
     def points(self, step: float) -> Points:
         """The pool's events or, for one feature, a grid of this step."""
@@ -74,4 +77,9 @@ class Design:
     def centers(self, sigma: float, most: int, enough: float, index: int) -> Array:
         """Centres that cover these events, for a kernel of this width."""
         rng = stream(self.model.seed, "centres", index)
-        return pivoted_centers(self.x[:_CANDIDATES], sigma, most, enough, rng)
+        candidates = self.x
+        if len(candidates) > _CANDIDATES:  # half as they come, and half the outermost of the rest
+            half = _CANDIDATES // 2
+            outermost = np.argsort((candidates[half:] ** 2).sum(axis=1), kind="stable")[-half:]
+            candidates = np.concatenate([candidates[:half], candidates[half:][outermost]])
+        return pivoted_centers(candidates, sigma, most, enough, rng)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _PENALTY = 0.5  # as a prior, it expects f to be of order 1
 _MOST_CENTERS = 600
 _MOST_DOF = 150  # beyond this many effective degrees of freedom, the penalty rises
-_DROPPED = 0.04
+_DROPPED = 0.03
 _NODES_PER_WIDTH = 24
 
 
@@ -114,14 +114,17 @@ class Kernel:
     penalty: float
 
 
-def choose_kernels(name: str, design: Design, widths: Iterable[float], penalty: float | None = None) -> list[Kernel]:
+def choose_kernels(
+    name: str, design: Design, widths: Iterable[float], penalty: float | None = None
+) -> list[Kernel]:
     """A kernel for each width."""
     model, widths = design.model, [float(width) for width in widths]
     points, kernels = design.points(min(*widths, 1.0) / _NODES_PER_WIDTH), []
+    outline = points.outline()
     for k, width in enumerate(widths):
         enough = 0.1 * (penalty or _PENALTY) / model.expected
-        centers = design.centers(width, _MOST_CENTERS, enough, k)
-        eigenvalues, basis = KernelBasis.spanning(centers, width).spectrum(design.x, design.weights)
+        centers = design.centers(width, min(_MOST_CENTERS, 120 + 30 * design.x.shape[1]), enough, k)
+        eigenvalues, basis = KernelBasis.spanning(centers, width).spectrum(*outline)
         strength = penalty or _limiting_penalty(eigenvalues)
         if points.nodes is None:
             basis = basis.truncated(eigenvalues, strength, model.expected, _DROPPED)

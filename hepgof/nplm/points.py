@@ -15,6 +15,7 @@ from hepgof.model.events import EventModel
 from hepgof.model.likelihood import Likelihood, invert
 from hepgof.model.minimise import Minimum
 from hepgof.model.pool import Draw
+from hepgof.model.randomness import stream
 from hepgof.nplm.basis import KernelBasis
 from hepgof.nplm.columns import Columns
 from hepgof.nplm.device import basis_memory, find_device, tensor, workspace
@@ -22,6 +23,7 @@ from hepgof.nplm.draws import Drawer
 from hepgof.types import Array
 
 Scale = Callable[[Array], Array]
+_OUTLINE = 2000
 
 
 class Points(DropsCaches):
@@ -96,6 +98,19 @@ class Points(DropsCaches):
                 means[response.size + k] += mean(columns[:, a].astype(np.float64) ** 2) - means[a] ** 2
             columns = np.ascontiguousarray(means.T)
         return tensor(columns, self.device, torch.float32)
+
+    def outline(self) -> tuple[Array, Array]:
+        """A few thousand points with weights that stand for all: the outermost, and a sample of the rest."""
+        x, mass = self.x.cpu().numpy(), self.mass.cpu().numpy().astype(np.float64)
+        if len(x) <= 2 * _OUTLINE:
+            return x, mass
+        distance = ((x - x.mean(axis=0)) ** 2).sum(axis=1)
+        order = np.argpartition(distance, -_OUTLINE)
+        outermost, rest = order[-_OUTLINE:], order[:-_OUTLINE]
+        size = min(max(_OUTLINE, len(x) // 40), 6 * _OUTLINE)
+        some = stream(self.model.seed, "outline").choice(np.sort(rest), size, replace=False)
+        weights = mass[some] * mass[rest].sum() / (mass[some].sum() or 1)
+        return np.concatenate([x[outermost], x[some]]), np.concatenate([mass[outermost], weights])
 
     def columns(self, functions: Callable[[Tensor], Tensor], width: int, share: float = 1.0) -> Columns:
         """Functions of the coordinates, then the nuisances' columns, using a share of the device's memory."""

@@ -23,7 +23,7 @@ from hepgof.nplm.points import Points, Toys
 MAX_CENTERS = 20_000
 _NODES_PER_WIDTH = 48
 _TOLERANCE = 0.01
-_DROPPED = 0.004  # smaller than for the converged fit: this t counts a silenced direction 2.4 times
+_DROPPED = 0.015  # smaller than for the converged fit: this t counts a silenced direction 2.4 times
 
 
 @dataclass(frozen=True)
@@ -81,8 +81,8 @@ class NewtonStep(Statistic, DropsCaches):
         self.batch_size, self.on_gpu = self.points.batch_size, self.points.on_gpu
         self.basis = KernelBasis.spanning(centers, sigma)
         if self.basis.rank > 64:
-            weights = model.mass[model.design] * (2 * model.expected / model.mass[model.design].sum())
-            eigenvalues, basis = self.basis.spectrum(x[model.design], weights)
+            outline, mass = self.points.outline()
+            eigenvalues, basis = self.basis.spectrum(outline, 2 * mass)
             self.basis = basis.truncated(eigenvalues, 4 * len(x) * self.penalty, model.expected, _DROPPED)
 
     @cached_property

@@ -13,13 +13,12 @@ from hepgof.lazy import DropsCaches
 from hepgof.method import Description, Method, Statistic, Values
 from hepgof.model.base import Batch, Model
 from hepgof.model.scaling import squared_distances, typical_distances
+from hepgof.nplm.balls import Balls, local_balls, tail_balls
 from hepgof.nplm.design import Coordinates, Design
-from hepgof.nplm.device import block_elements, check_device, tensor
-from hepgof.nplm.points import Toys
+from hepgof.nplm.device import check_device, tensor
 from hepgof.types import Array
 
-_CENTERS = 600
-_LARGEST = 1 / 32  # the share of the events in the largest ball; on a grid, which is cheap, 8 times that
+_TOYS_IN_CACHE = 32
 
 
 @dataclass(frozen=True)
@@ -27,8 +26,9 @@ class LocalScan(Method):
     """The largest likelihood ratio for an excess or a deficit in any of a few thousand balls.
 
     The balls lie around centres that cover the reference and its tails, and double in content from a few
-    events up. Each compares its count with the reference's, at the fitted nuisances and with the reference's
-    own error: t is twice the log of that likelihood ratio. The toys supply the trials factor.
+    events up. There is a channel for balls in all features, and one for intervals in one. Each ball compares its count
+    with the reference's, at the fitted nuisances and with the reference's own error: t is twice the log of
+    that likelihood ratio. The toys supply the trials factor.
 
     Args:
         device: "auto", "cpu" or "cuda".
@@ -41,106 +41,113 @@ class LocalScan(Method):
     def __post_init__(self) -> None:
         check_device(self.device)
 
-    def freeze(self, model: Model) -> "Balls":
-        return Balls(Design.of(model.as_events(), self.device))
+    def freeze(self, model: Model) -> "Scan":
+        design = Design.of(model.as_events(), self.device)
+        return Scan(design, {f"LocalScan{name}": balls for name, balls in local_balls(design).items()})
 
 
-class Balls(Statistic, DropsCaches):
-    """Nested balls: ball (c, k) holds what is within `radii[c, k]` of centre c."""
+@dataclass(frozen=True)
+class TailScan(LocalScan):
+    """The largest likelihood ratio for an excess beyond a threshold in the reference's long tails.
 
-    channels = ("LocalScan",)
+    That is where heavier or harder processes show. It asks few questions, so its trials factor is small.
+
+    Args:
+        device: "auto", "cpu" or "cuda".
+    """
+
+    def freeze(self, model: Model) -> "Scan":
+        design = Design.of(model.as_events(), self.device)
+        return Scan(design, {"TailScan": tail_balls(design)}, deficits=False)
+
+
+class Scan(Statistic, DropsCaches):
+    """The best ball of each family."""
+
     matched = True
 
-    def __init__(self, design: Design) -> None:
-        near, line = float(typical_distances(design.x, [0.25])[0]), len(design.features) == 1
-        self.points = design.points(near / 32)
+    def __init__(self, design: Design, families: dict[str, Balls], deficits: bool = True) -> None:
+        self.coordinates, self.deficits = design.coordinates, deficits
+        self.points = design.points(float(typical_distances(design.x, [0.25])[0]) / 32)
         self.batch_size, self.on_gpu = self.points.batch_size, self.points.on_gpu
-        self.centers = design.centers(near / 4 if line else near, min(_CENTERS, len(design.x) // 2 + 1), 0, 99)
-        # Radii come from the set-aside events alone, so that they treat pseudo-data and data alike.
-        most = min(len(design.x) - 1, max(8, int(len(design.x) * _LARGEST * (8 if line else 1))))
-        ranks = most >> np.arange(max(most, 1).bit_length())[::-1]
-        squares = squared_distances(self.centers, design.x)
-        nearest = np.sort(np.partition(squares, most, axis=1)[:, : most + 1], axis=1)
-        self.radii = np.sqrt(nearest[:, ranks]) + 1e-3 * near  # the margin keeps equal events together
+        self.channels, self.families = tuple(families), list(families.values())
 
     def __call__(self, batch: Batch) -> Values:
         toys = self.points.toys(batch)
-        observed, expected = self._counts(toys)
-        # The reference counts as k Poisson events of the ball's typical weight, and both share one mean.
-        k = expected / self._weight
-        mean = (observed + k) / (1 + 1 / self._weight)
-        ratios = 2 * (torch.xlogy(observed, observed / mean) + torch.xlogy(k, expected / mean))
-        t, ball = ratios.nan_to_num(0).max(1)
-        fitted = ball, observed.gather(1, ball[:, None]), expected.gather(1, ball[:, None])
-        return Values(t.cpu().numpy()[:, None] + 0 * toys.delta, delta=toys.delta, fitted=fitted)
-
-    def describe(self, batch: Batch, values: Values) -> list[Description]:
-        ball, observed, expected = (part.item() for part in values.fitted)
-        center, radius = self.centers[ball // self.radii.shape[1]], float(self.radii.flat[ball])
-        points, model = self.points, self.points.model
-        design = model.pool.x[model.design]
-        event = design[squared_distances(points.scaled(design), center[None]).argmin()]
-        details = {
-            "center": {model.labels[j]: float(event[j]) for j in points.features},
-            "radius": radius,
-            "observed": observed,
-            "expected": expected,
-        }
-        height = float(np.log((observed + 0.5) / (expected + 0.5)))
-        assert isinstance(points.scale, Coordinates)
-        return [Description(details=details, alternative=Step(points.features, points.scale, center, radius, height))]
-
-    def _counts(self, toys: Toys) -> tuple[Tensor, Tensor]:
-        """The data and the prediction in every ball, each (B, balls)."""
         reference = toys.weights.reference
         if self.points.model.response.size:
             reference = (toys.powers(toys.nuisances.x) @ self.points.response.T).exp_().mul_(reference)
-        observed = self._sums(toys.weights.data)
-        for b, (x, _) in enumerate(toys.extra):
-            shells = self._members(x)[1]
-            observed[b] += self._nested(torch.bincount(shells, minlength=self.radii.size)[None])[0]
-        return observed, self._sums(reference).clamp(min=0)
+        best, fitted = [], []
+        sums = zip(
+            self.families, self._sums(toys.weights.data), self._sums(reference), self._weights, strict=True
+        )
+        for balls, observed, expected, weight in sums:
+            for b, (x, _) in enumerate(toys.extra):
+                observed[b] += balls.nested(
+                    torch.bincount(balls.members(x)[1], minlength=balls.radii.size)[None]
+                )[0]
+            # The reference counts as k Poisson events of the ball's typical weight, and both share one mean.
+            k = expected.clamp_(min=0) / weight
+            mean = (observed + k) / (1 + 1 / weight)
+            ratios = 2 * (torch.xlogy(observed, observed / mean) + torch.xlogy(k, expected / mean))
+            if not self.deficits:
+                ratios *= torch.sign(observed - expected)
+            t, ball = ratios.nan_to_num_(0).max(1, keepdim=True)
+            best.append(t)
+            fitted.append((ball, observed.gather(1, ball), expected.gather(1, ball)))
+        return Values(torch.cat(best, 1).cpu().numpy() + 0 * toys.delta, delta=toys.delta, fitted=fitted)
 
-    def _sums(self, weights: Tensor) -> Tensor:
-        rows, starts = self._shells
-        step = len(weights) if self.on_gpu or self.points.nodes is not None else 32  # a table that stays in cache
-        parts = [embedding_bag(rows, part.T.contiguous(), starts, mode="sum") for part in weights.split(step)]
-        return self._nested(torch.cat(parts, 1).T)
+    def describe(self, batch: Batch, values: Values) -> list[Description]:
+        points, model, descriptions = self.points, self.points.model, []
+        design = model.pool.x[model.design]
+        for balls, found in zip(self.families, values.fitted, strict=True):
+            ball, observed, expected = (part.item() for part in found)
+            c, radius = ball // balls.radii.shape[1], float(balls.radii.flat[ball])
+            event = design[squared_distances(points.scaled(design), balls.centers[c, None]).argmin()]
+            used = [points.features[j] for j in self.coordinates.features[balls.used[c]]]
+            center = {model.labels[j]: float(event[j]) for j in used}
+            height = float(np.log((observed + 0.5) / (expected + 0.5)))
+            descriptions.append(
+                Description(
+                    details={"center": center, "radius": radius, "observed": observed, "expected": expected},
+                    alternative=Step(
+                        points.features, self.coordinates, balls.centers[c], balls.used[c], radius, height
+                    ),
+                )
+            )
+        return descriptions
 
-    def _nested(self, shells: Tensor) -> Tensor:
-        return shells.reshape(len(shells), *self.radii.shape).cumsum(2, dtype=torch.float64).flatten(1)
+    def _sums(self, weights: Tensor) -> list[Tensor]:
+        """(B, points) weights summed in each family's balls."""
+        step = len(weights) if self.on_gpu or self.points.nodes is not None else _TOYS_IN_CACHE
+        tables = (part.T.contiguous() for part in weights.split(step))
+        parts = [
+            [embedding_bag(rows, table, starts, mode="sum") for rows, starts in self._shells]
+            for table in tables
+        ]
+        return [
+            balls.nested(torch.cat(sums, 1).T) for balls, *sums in zip(self.families, *parts, strict=True)
+        ]
 
     @cached_property
-    def _shells(self) -> tuple[Tensor, Tensor]:
-        """The points between each ball and the next smaller one, and where each such shell starts."""
-        rows, shells = self._members(self.points.x)
-        sizes = torch.bincount(shells, minlength=self.radii.size)
-        return rows[shells.argsort(stable=True)], (sizes.cumsum(0) - sizes).int()
+    def _shells(self) -> list[tuple[Tensor, Tensor]]:
+        """For each family, the points shell by shell, and where each shell starts."""
+        layouts = []
+        for balls in self.families:
+            rows, shells = balls.members(self.points.x)
+            sizes = torch.bincount(shells, minlength=balls.radii.size)
+            layouts.append((rows[shells.argsort(stable=True)], (sizes.cumsum(0) - sizes).int()))
+        return layouts
 
     @cached_property
-    def _weight(self) -> Tensor:
+    def _weights(self) -> list[Tensor]:
         """Σw² / Σw in each ball."""
         points, model = self.points, self.points.model
         squares = model.pool.weights**2 * model.mass / np.where(model.pool.mass > 0, model.pool.mass, 1)
         typical = squares.sum() / model.mass.sum()
         squares = squares if points.cells is None else points.cells.sums(squares)
         sums = self._sums(torch.stack([tensor(squares, points.device, torch.float32), points.mass]))
-        return torch.where(sums[1] > 0, sums[0] / sums[1], typical)
-
-    def _members(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The row and the shell of every pair of a point and a centre whose largest ball holds it."""
-        centers, limits = tensor(self.centers, x.device), tensor(self.radii**2, x.device)
-        # |x - c|² less the largest radius², as one product
-        factors = torch.cat([-2 * centers, torch.ones_like(centers[:, :1]), (centers**2).sum(1, True)], 1)
-        factors[:, -1] -= limits[:, -1]
-        limits = limits - limits[:, -1:]
-        rows, shells, step = [], [], 4 * block_elements(x.device) // len(centers)
-        for k, part in enumerate(x.split(step)):
-            squares = torch.cat([part, (part**2).sum(1, True), torch.ones_like(part[:, :1])], 1) @ factors.T
-            row, center = (squares <= 0).nonzero().T
-            shells.append((center * limits.shape[1] + (squares[row, center, None] > limits[center]).sum(1)).int())
-            rows.append((row + k * step).int())
-        return torch.cat(rows), torch.cat(shells)
+        return [torch.where(total > 0, square / total, typical) for square, total in sums]
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,9 +157,10 @@ class Step:
     features: list[int]
     coordinates: Coordinates
     center: Array
+    used: Array
     radius: float
     height: float
 
     def __call__(self, x: Array) -> Array:
-        squares = ((self.coordinates(x[:, self.features]) - self.center) ** 2).sum(axis=1)
+        squares = (self.coordinates(x[:, self.features]) - self.center) ** 2 @ self.used
         return self.height * (squares <= self.radius**2)

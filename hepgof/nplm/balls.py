@@ -1,0 +1,108 @@
+"""Nested balls around reference events, in all features or in a few."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hepgof.model.scaling import typical_distances
+from hepgof.nplm.design import Design
+from hepgof.nplm.device import block_elements, tensor
+from hepgof.types import Array
+
+_CENTERS = 500
+_LARGEST = 1 / 64  # the share of the events in the largest ball
+_FEW_BALLS = 1 / 4  # the same, where balls are few or on a grid
+_LONG = 3.3  # widths to the outermost 0.2% of events; a Gaussian has 2.9
+_PAIRED = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Balls:
+    """Ball (c, k) holds what is within `radii[c, k]` of centre c, in the coordinates `used[c]`."""
+
+    centers: Array
+    used: Array
+    radii: Array
+
+    @classmethod
+    def around(cls, design: Design, centers: Array, used: Array, largest: float) -> "Balls":
+        """Balls that hold 1, 2, 4, ... other set-aside events, so that they treat pseudo-data and data alike."""
+        most = min(len(design.x) - 1, max(8, int(len(design.x) * largest)))
+        ranks = most >> np.arange(max(most, 1).bit_length())[::-1]
+        squares = _factors(centers, used) @ np.column_stack([design.x, design.x**2, np.ones(len(design.x))]).T
+        squares.partition(most, axis=1)
+        nearest = np.sort(np.maximum(squares[:, : most + 1], 0), axis=1)
+        return cls(centers, used, np.sqrt(nearest[:, ranks]) + 1e-3)  # the margin keeps equal events together
+
+    def members(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The row and the shell of every pair of a point and a centre whose largest ball holds it.
+
+        A shell is what a ball adds to the next smaller one; they are numbered as the balls are.
+        """
+        factors, limits = _factors(self.centers, self.used), self.radii**2
+        factors[:, -1] -= limits[:, -1]  # so that the product is negative inside the largest ball
+        inner, columns = tensor(limits[:, :-1] - limits[:, -1:], x.device), tensor(factors.T, x.device)
+        rows, shells, step = [], [], block_elements(x.device) // len(factors)
+        for k, part in enumerate(x.split(step)):
+            squares = torch.cat([part, part**2, torch.ones_like(part[:, :1])], 1) @ columns
+            row, center = (squares <= 0).nonzero().T
+            shells.append(
+                (center * limits.shape[1] + (squares[row, center, None] > inner[center]).sum(1)).int()
+            )
+            rows.append((row + k * step).int())
+        return torch.cat(rows), torch.cat(shells)
+
+    def nested(self, shells: Tensor) -> Tensor:
+        """Sums in shells, (B, balls), as sums in balls."""
+        return shells.reshape(len(shells), *self.radii.shape).cumsum(2, dtype=torch.float64).flatten(1)
+
+
+def local_balls(design: Design) -> dict[str, Balls]:
+    """Balls in all coordinates, and intervals in the one that makes each centre most unusual."""
+    x, near = design.x, float(typical_distances(design.x, [0.25])[0])
+    most, line = min(_CENTERS, len(x)), x.shape[1] == 1
+    covering = design.centers(near / 2 if line else near, (most + 1) // 2, 0, 99)
+    plain = x[: (most - len(covering)) // (4 if line else 1)]  # as they come, so as dense as the events are
+    centers = np.unique(np.concatenate([covering, plain]), axis=0)
+    families = {
+        "": Balls.around(design, centers, np.ones(centers.shape, bool), _FEW_BALLS if line else _LARGEST)
+    }
+    if not line:
+        used = np.arange(x.shape[1]) == _tail_shares(x, centers).argmin(axis=1)[:, None]
+        _, first = np.unique(np.where(used, np.round(centers * 8), np.inf), axis=0, return_index=True)
+        families[" in one feature"] = Balls.around(design, centers[first], used[first], _LARGEST)
+    return families
+
+
+def tail_balls(design: Design) -> Balls:
+    """The far end of each long tail, of each pair of them while they are few, and of all together.
+
+    A tail is long if it reaches further than a Gaussian's. If none does, the longest two stand in.
+    """
+    x, d = design.x, design.x.shape[1]
+    reach = np.abs(np.quantile(x, [0.002, 0.998], axis=0) - np.median(x, axis=0)).ravel()
+    ends = np.concatenate([x.min(axis=0) - 1, x.max(axis=0) + 1])
+    long = np.flatnonzero(reach > _LONG) if reach.max() > _LONG else np.argsort(reach)[-2:]
+    groups = {(k,) for k in long} | {tuple(long)} | set(combinations(long, 2) if len(long) <= _PAIRED else ())
+    groups = {group for group in groups if len({k % d for k in group}) == len(group)}
+    centers, used = np.zeros((len(groups), d)), np.zeros((len(groups), d), bool)
+    for row, group in enumerate(map(np.array, sorted(groups))):
+        centers[row, group % d], used[row, group % d] = ends[group], True
+    return Balls.around(design, centers, used, _FEW_BALLS)
+
+
+def _tail_shares(x: Array, centers: Array) -> Array:
+    """For each centre and coordinate, the share of events that are as far out on that side."""
+    shares = np.empty(centers.shape)
+    for j, column in enumerate(np.sort(x, axis=0).T):
+        below, above = np.searchsorted(column, centers[:, j], "right"), np.searchsorted(column, centers[:, j])
+        shares[:, j] = np.minimum(below, len(x) - above) / len(x)
+    return shares
+
+
+def _factors(centers: Array, used: Array) -> Array:
+    """What multiplies [x, x², 1] to give each centre's squared distance."""
+    return np.column_stack([-2 * centers * used, used, (centers**2 * used).sum(axis=1)])
