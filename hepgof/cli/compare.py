@@ -58,7 +58,7 @@ def compare(
     seed: Annotated[int, Option(help="The toys' seed.", metavar="S")] = 0,
     as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
     output: Annotated[
-        Path | None, _text("Write result.json, result.root and report.html there.", "DIR")
+        Path | None, _text("Write result.json, export.root and report.html there.", "DIR")
     ] = None,
 ) -> None:
     """Test the data in one file against the reference in another."""
@@ -157,15 +157,14 @@ def _read(
 
 
 def _write(folder: Path, record: Any, result: Any, calibration: Any, explanation: Any, given: Any) -> None:
-    from hepgof.io.atomic import atomic
+    from hepgof.analysis.keeping import write_json
     from hepgof.report.export import write_root
     from hepgof.report.page import write_report
 
-    with atomic(folder / "result.json") as temporary:
-        temporary.write_text(json.dumps(record, allow_nan=False), "utf-8")
+    write_json(folder / "result.json", record)
     names = () if explanation is None else explanation.prediction.labels
     write_root(
-        folder / "result.root", result=result, histograms={n: explanation.projection(n) for n in names}
+        folder / "export.root", result=result, histograms={n: explanation.projection(n) for n in names}
     )
     write_report(
         folder / "report.html",
@@ -175,4 +174,4 @@ def _write(folder: Path, record: Any, result: Any, calibration: Any, explanation
         provenance=given,
         title=f"{given['data']} against {given['reference']}",
     )
-    say(f"Wrote result.json, result.root and report.html in {folder}")
+    say(f"Wrote result.json, export.root and report.html in {folder}")

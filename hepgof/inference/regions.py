@@ -10,7 +10,7 @@ from hepgof.types import Array
 
 _LEVELS = special.ndtr(np.linspace(-4, 4, 65))  # quantiles at which a box may end, dense in the tails
 _COST = 2.0  # what a bound must add to the deviance, so that noise does not clutter the box
-_ENTRY = 4.0  # and what cutting on one more feature must add
+_ENTRY = 4.0, 0.04  # and what cutting on one more feature must add: a constant, and a share
 _SWEEPS = 4
 
 
@@ -112,7 +112,8 @@ class _Search:
         sums = np.pad(np.cumsum(counts, axis=1), ((0, 0), (1, 0)))
         low, high = np.triu_indices(size + 1, 1)
         deviance = self._deviance(*(sums[:, high] - sums[:, low]))
-        cost = _COST * (low > 0) + _COST * (high < size) + _ENTRY * (high - low < size)
+        cost = _COST * (low > 0) + _COST * (high < size)
+        cost += (_ENTRY[0] + _ENTRY[1] * deviance) * (high - low < size)
         best = int(np.argmax(deviance - cost))
         return (int(low[best]), int(high[best])), float(deviance[best]), float(cost[best])
 

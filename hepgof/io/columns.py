@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -42,11 +43,17 @@ class Table:
         require_width(len(self.kinds), self.label)
 
     def match(self, name: str) -> str | None:
-        """The column of this name or, failing that, the only one that differs in letter case or spacing."""
+        """The column of this name, or else the only one that differs in letter case or spacing."""
         if name in self.kinds:
             return name
-        alike = [column for column in self.kinds if _folded(column) == _folded(name)]
-        return alike[0] if len(alike) == 1 else None
+        return self._folded.get(_folded(name))
+
+    @cached_property
+    def _folded(self) -> dict[str, str | None]:
+        columns: dict[str, str | None] = {}
+        for name in self.kinds:
+            columns[key] = None if (key := _folded(name)) in columns else name
+        return columns
 
     def renamed(self, names: Sequence[str]) -> "Table":
         """The same columns, in their order, under these names. Names that it has already keep their meaning."""
@@ -64,7 +71,8 @@ class Table:
             raise HepgofError(f"column {column!r} of {self.label} is text, not numbers")
         if self.kinds[column] == "list":
             raise HepgofError(
-                f"column {column!r} of {self.label} has several values for each event; take one, as in {column}[0]"
+                f"column {column!r} of {self.label} has several values for each event; "
+                f"take one, as in {column}[0]"
             )
         values = self.fetch(column)
         values = values.to_numpy() if hasattr(values, "to_numpy") else values
@@ -92,8 +100,7 @@ def require_width(columns: int, label: str) -> None:
     """Refuse a file with too many columns."""
     if columns > MAX_FILE_COLUMNS:
         raise HepgofError(
-            f"{label} has {columns:,} columns, and the limit is {MAX_FILE_COLUMNS:,}; are events its columns, "
-            "and not its rows?"
+            f"{label} has {columns:,} columns, and the limit is {MAX_FILE_COLUMNS:,}; is it transposed?"
         )
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from hepgof.errors import HepgofError
 from hepgof.types import Array
 
+_INVALID = "NaN, None or infinite values"
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -51,14 +53,10 @@ class Screen:
         left = {name: count for name, count in counts.items() if np.isnan(self.policy.fill_for(name))}
         listing = ", ".join(f"{count:,} in {name!r}" for name, count in (left or counts).items())
         if self.policy.action == "drop":
-            return [
-                f"{self.touched:,} events of {where} were dropped for NaN, None or infinite values ({listing})."
-            ]
+            return [f"{self.touched:,} events of {where} were dropped for {_INVALID} ({listing})."]
         if left:
             raise HepgofError(
-                f"{where} has NaN, None or infinite values in its {self.events:,} selected events ({listing}); "
+                f"{where} has {_INVALID} in its {self.events:,} selected events ({listing}); "
                 f"cut those events, or set {setting} to drop or fill"
             )
-        return [
-            f"NaN, None or infinite values were filled in {self.touched:,} events of {where} ({listing})."
-        ]
+        return [f"{_INVALID} were filled in {self.touched:,} events of {where} ({listing})."]

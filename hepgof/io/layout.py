@@ -69,8 +69,8 @@ def find_layout(lines: Sequence[str], label: str) -> Layout:
     if (above := min(rows)) < first and (len(rows[above]) != width or not any(map(_is_number, rows[above]))):
         above = max(k for k in rows if k < first)
         raise HepgofError(
-            f"line {above + 1} of {label} ({lines[above][:40]!r}) is no header for the {width} columns below it; "
-            "name each column, or start the line with #"
+            f"line {above + 1} of {label} ({lines[above][:40]!r}) is no header for the {width} columns "
+            "below it; name each column, or start the line with #"
         )
     start = min(rows)
     comment = _cells(lines[start - 1].strip().lstrip("#"), separator) if start else []

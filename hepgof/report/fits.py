@@ -97,7 +97,7 @@ def pulls(result: Result, *, ax: Axes | None = None) -> Axes:
 
 @styled
 def correlations(result: Result, *, ax: Axes | None = None) -> Axes:
-    """The nuisances' correlations after the fit to the data. Of more than 15, it shows the most correlated."""
+    """The nuisances' correlations after the fit to the data. Of more than 15, the most correlated."""
     names, matrix = list(_nuisances(result)), np.array(result.health["correlations"], float)
     strongest = np.abs(matrix - np.diag(np.diag(matrix))).max(axis=1)
     kept = np.sort(np.argsort(-strongest)[:_MOST_CORRELATED])
