@@ -17,8 +17,8 @@ from scipy import stats
 
 import hepgof
 from hepgof.inference.calibration import prepare
-from hepgof.inference.judging import shares
-from hepgof.inference.pvalues import rank
+from hepgof.inference.judging import columns_of
+from hepgof.inference.pvalues import rank_methods
 from hepgof.inference.recommended import recommended_methods
 from hepgof.model.auxiliary import fit_auxiliary
 
@@ -170,7 +170,7 @@ def _search_pvalue(calibration, result, methods):
         np.array([p.statistic for p in parts]),
         np.column_stack([p.null_distribution for p in parts]),
     )
-    return rank(observed, null, shares(calibration.statistics[:methods])).pvalue
+    return rank_methods(observed, null, columns_of(calibration.statistics[:methods]))[0].pvalue
 
 
 def table(records):

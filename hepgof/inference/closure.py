@@ -8,8 +8,8 @@ import numpy as np
 
 from hepgof.errors import HepgofError
 from hepgof.inference.calibration import prepare
-from hepgof.inference.judging import shares
-from hepgof.inference.pvalues import rank
+from hepgof.inference.judging import columns_of
+from hepgof.inference.pvalues import rank_methods
 from hepgof.inference.result import FORMAT_VERSION, plain
 from hepgof.inference.toys import Table, part_of_progress, throw
 from hepgof.method import Method
@@ -105,7 +105,7 @@ def closure(
         tables.append(
             throw(replace(job, at=at), numbers, executor, part_of_progress(progress, k, len(moves)))
         )
-    nominal, weights = tables[0], shares(job.statistics)
+    nominal, columns = tables[0], columns_of(job.statistics)
     width = np.nanstd(nominal.statistic, axis=0)
     width = np.where(width > 0, width, 1)
 
@@ -114,7 +114,9 @@ def closure(
         t_shift = (np.nanmean(t, axis=0) - np.nanmean(nominal.statistic, axis=0)) / width
         delta_shift = np.ma.masked_invalid(table.delta).mean(0) - np.ma.masked_invalid(nominal.delta).mean(0)
         pvalues = [
-            rank(row, nominal.standard, weights).pvalue for row in table.standard if not np.isnan(row).any()
+            rank_methods(row, nominal.standard, columns)[0].pvalue
+            for row in table.standard
+            if not np.isnan(row).any()
         ]
         tau_shift = t_shift + np.ma.filled(delta_shift, np.nan) / width
         return ClosureCase(name, shift, t, tau, t_shift, tau_shift, float(np.mean(np.array(pvalues) <= 0.05)))

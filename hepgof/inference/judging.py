@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from hepgof.errors import HepgofError
-from hepgof.inference.pvalues import Rank, fit_chi_square, rank
+from hepgof.inference.pvalues import Rank, fit_chi_square, rank, rank_methods, shares_of
 from hepgof.inference.result import Result
 from hepgof.inference.toys import Table
 from hepgof.method import Description, Statistic, Values
 from hepgof.model.base import Observation
 from hepgof.model.likelihood import invert
-from hepgof.types import Array
 
 
 def distinct(names: Sequence[str]) -> list[str]:
@@ -23,13 +22,6 @@ def distinct(names: Sequence[str]) -> list[str]:
         f"{name} {names[: k + 1].count(name)}" if names.count(name) > 1 else name
         for k, name in enumerate(names)
     ]
-
-
-def shares(statistics: Sequence[Statistic]) -> Array:
-    """Each channel's share of the trials factor. Methods count equally, however many channels they have."""
-    return np.concatenate([np.full(len(s.channels), 1 / len(s.channels)) for s in statistics]) / len(
-        statistics
-    )
 
 
 def columns_of(statistics: Sequence[Statistic]) -> list[slice]:
@@ -44,21 +36,20 @@ def judge(
     batches = [observation.matched if statistic.matched else observation.batch for statistic in statistics]
     values = [statistic(batch) for statistic, batch in zip(statistics, batches, strict=True)]
     observed = Table.of(values).standard[0]
-    by_method = {}
-    for k, (statistic, columns) in enumerate(zip(statistics, columns_of(statistics), strict=True)):
-        if np.isnan(observed[columns]).any():
-            raise HepgofError(f"{names[k]} has no value on these data: its fit failed, or they are too few")
+    columns, by_method = columns_of(statistics), {}
+    for name, part in zip(names, columns, strict=True):
+        if np.isnan(observed[part]).any():
+            raise HepgofError(f"{name} has no value on these data: its fit failed, or they are too few")
+    standing, own = rank_methods(observed, null.standard, columns)
+    for k, statistic in enumerate(statistics):
         tested = "rate and shape" if statistic.tests_rate and observation.model.tests_rate else "shape"
         local = {
             distinct(statistic.channels)[c]: _local(
-                statistic, c, values[k], description, null, columns.start + c, tested
+                statistic, c, values[k], description, null, columns[k].start + c, tested
             )
             for c, description in enumerate(statistic.describe(batches[k], values[k]))
         }
-        standing = rank(observed[columns], null.standard[:, columns])
-        by_method[names[k]] = replace(_widened(list(local.values()), standing, len(local)), by_channel=local)
-    weights = shares(statistics)
-    standing = rank(observed, null.standard, weights)
+        by_method[names[k]] = replace(_widened(list(local.values()), own[k], len(local)), by_channel=local)
     channels = [result for method in by_method.values() for result in method.by_channel.values()]
     fired = [method for method in by_method.values() for _ in method.by_channel][standing.channel]
     model = observation.model
@@ -73,7 +64,7 @@ def judge(
         errors[errors == 0] = np.inf
         health["correlations"] = (observation.covariance / np.outer(errors, errors)).tolist()
     return replace(
-        _widened(channels, standing, 1 / weights[standing.channel]),
+        _widened(channels, standing, 1 / shares_of(columns)[standing.channel]),
         tested=max((result.tested for result in channels), key=len),
         by_method=by_method,
         by_channel=fired.by_channel,

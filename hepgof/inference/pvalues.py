@@ -1,6 +1,7 @@
 """From toys to p-values."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -42,7 +43,8 @@ def significance(pvalue: float, toys: int | None = None) -> float:
 def rank(observed: Array, null: Array, shares: Array | None = None) -> Rank:
     """Rank the data's C statistics among the toys' (B, C), with one global p-value for all channels.
 
-    The data are treated as one more toy throughout, so the p-value is exact. `shares` weight the channels.
+    Rows are ranked by Σ sqrt(share / p) over the channels. One small p dominates that sum, and several
+    moderate ones add up. The data are treated as one more toy throughout, so the p-value is exact.
     """
     failed = np.isnan(null).any(axis=1)
     rows = np.vstack([observed, null[~failed]])
@@ -50,9 +52,24 @@ def rank(observed: Array, null: Array, shares: Array | None = None) -> Rank:
     if rows.shape[1] > 1:
         scores = np.column_stack([tail_scores(column) for column in rows.T])
         scores += 0 if shares is None else np.log(shares)
-        channel, combined = int(scores[0].argmax()), scores.max(axis=1)
+        channel, combined = int(scores[0].argmax()), np.logaddexp.reduce(scores / 2, axis=1)
     exceeding = int((combined[1:] >= _less_a_tie(combined[0])).sum())
     return Rank(len(null), exceeding + int(failed.sum()), int(failed.sum()), channel)
+
+
+def rank_methods(observed: Array, null: Array, columns: Sequence[slice]) -> tuple[Rank, list[Rank]]:
+    """The global rank, and each method's own. The global p-value is never below the smallest of theirs."""
+    own = [rank(observed[part], null[:, part]) for part in columns]
+    if len(own) == 1:
+        return own[0], own
+    together = rank(observed, null, shares_of(columns))
+    return replace(together, exceeding=max(together.exceeding, min(r.exceeding for r in own))), own
+
+
+def shares_of(columns: Sequence[slice]) -> Array:
+    """Each channel's share of the trials factor. Methods count equally, however many channels they have."""
+    sizes = np.array([part.stop - part.start for part in columns])
+    return np.repeat(1 / sizes / len(sizes), sizes)
 
 
 def tail_scores(values: Array) -> Array:

@@ -9,8 +9,8 @@ from scipy import special
 
 from hepgof.errors import HepgofError
 from hepgof.inference.calibration import Calibration, calibrate
-from hepgof.inference.judging import columns_of, shares
-from hepgof.inference.pvalues import rank, significance
+from hepgof.inference.judging import columns_of
+from hepgof.inference.pvalues import rank_methods, significance
 from hepgof.inference.result import FORMAT_VERSION, plain
 from hepgof.inference.toys import Table, part_of_progress, throw
 from hepgof.method import Method
@@ -175,16 +175,20 @@ def _yield_of(reference: Reference) -> float:
 
 
 def _outcome(calibration: Calibration, trials: Table, null: Table, events: float) -> Outcome:
-    def of(columns: slice, weights: Array | None = None) -> Outcome:
-        rows, toys = trials.standard[:, columns], null.standard[:, columns]
-        pvalues = [1.0 if np.isnan(row).any() else rank(row, toys, weights).pvalue for row in rows]
-        z = np.array([significance(p, len(null)) for p in pvalues])
-        return Outcome(calibration.model.expected, events, z, len(null))
-
-    statistics = calibration.statistics
-    parts = (
-        dict(zip(calibration.names, map(of, columns_of(statistics)), strict=True))
-        if len(statistics) > 1
-        else {}
+    columns = columns_of(calibration.statistics)
+    pvalues = np.ones((len(trials), 1 + len(columns)))  # a trial whose fit failed has found nothing
+    for k in np.flatnonzero(~np.isnan(trials.standard).any(axis=1)):
+        together, own = rank_methods(trials.standard[k], null.standard, columns)
+        pvalues[k] = [standing.pvalue for standing in (together, *own)]
+    whole, *parts = (
+        Outcome(
+            calibration.model.expected,
+            events,
+            np.array([significance(p, len(null)) for p in column]),
+            len(null),
+        )
+        for column in pvalues.T
     )
-    return replace(of(slice(None), shares(statistics)), by_method=parts)
+    return replace(
+        whole, by_method=dict(zip(calibration.names, parts, strict=True)) if len(parts) > 1 else {}
+    )

@@ -135,7 +135,8 @@ class _Learner:
         alone = power > 16
         members = self._family_mean(1.0 * ~alone) * np.bincount(self.basis.family)[self.basis.family]
         family = self._family_mean(power * ~alone) / np.maximum(self._family_mean(1.0 * ~alone), 1e-9)
-        family = np.where(family > 1 + 2.5 * np.sqrt(2 / np.maximum(members, 1)), family, 1)
+        members = np.maximum(members, 1)
+        family = np.where(family * members > special.chdtri(members, 0.005), family, 1)
         trust = 1 - 1 / np.where(alone, power, family)
         trust[:, 0] = 1  # the change in yield is taken as stated
         return trust

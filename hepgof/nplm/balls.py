@@ -28,10 +28,17 @@ class Balls:
     radii: Array
 
     @classmethod
-    def around(cls, design: Design, centers: Array, used: Array, largest: float) -> "Balls":
-        """Balls that hold 1, 2, 4, ... other set-aside events, so that they treat pseudo-data and data alike."""
+    def around(
+        cls, design: Design, centers: Array, used: Array, largest: float, first: int = 2, growth: float = 2.0
+    ) -> "Balls":
+        """Balls that hold `first` set-aside events, then `growth` times as many, up to the share `largest`.
+
+        Only set-aside events fix the radii, so that the balls treat pseudo-data and data alike.
+        """
         most = min(len(design.x) - 1, max(8, int(len(design.x) * largest)))
-        ranks = most >> np.arange(max(most, 1).bit_length())[::-1]
+        first = min(first, most + 1)
+        steps = int(np.log((most + 1) / first) / np.log(growth)) + 1
+        ranks = np.unique(np.geomspace(first, most + 1, steps).round().astype(int)) - 1
         squares = _factors(centers, used) @ np.column_stack([design.x, design.x**2, np.ones(len(design.x))]).T
         squares.partition(most, axis=1)
         nearest = np.sort(np.maximum(squares[:, : most + 1], 0), axis=1)
@@ -91,7 +98,7 @@ def tail_balls(design: Design) -> Balls:
     centers, used = np.zeros((len(groups), d)), np.zeros((len(groups), d), bool)
     for row, group in enumerate(map(np.array, sorted(groups))):
         centers[row, group % d], used[row, group % d] = ends[group], True
-    return Balls.around(design, centers, used, _FEW_BALLS)
+    return Balls.around(design, centers, used, _FEW_BALLS, first=1, growth=1.5)
 
 
 def _tail_shares(x: Array, centers: Array) -> Array:

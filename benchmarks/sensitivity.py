@@ -1,0 +1,144 @@
+"""The default search with half the data, beside the published statistic with all of it; and Expo-1D.
+
+    python -m benchmarks.sensitivity expo zprime eft susy higgs unseen
+
+It prints the tables of docs/sensitivity.md. The stand-ins come from HEPGOF_STANDINS.
+"""
+
+import argparse
+
+import numpy as np
+
+import hepgof
+from benchmarks import sources
+
+SEED = 11
+
+
+def cell(outcome):
+    return f"{'≥ ' * outcome.is_bound}{outcome.median:.2f} ± {outcome.error:.2f}"
+
+
+def calibrated(events, expected, methods, toys):
+    return hepgof.calibrate(hepgof.Reference(events, expected=expected), methods, toys=toys, rng=SEED)
+
+
+def half_and_full(simulation, expected, sigma, signals, toys, trials):
+    """One row for each of `signals`, {name: (events, yield with all the data)}."""
+    scaled, *others = sources.as_published(simulation, *(events for events, _ in signals.values()))
+    cells = {name: [] for name in signals}
+    runs = (
+        (scaled, others, 1, hepgof.KernelNPLM.published(sigma=sigma)),
+        (simulation, [events for events, _ in signals.values()], 0.5, None),
+    )
+    for events, samples, share, methods in runs:
+        calibration = calibrated(events, share * expected, methods, toys)
+        for (name, (_, count)), sample in zip(signals.items(), samples, strict=True):
+            (outcome,) = hepgof.sensitivity(
+                calibration, signal=sample, yields=share * count, trials=trials
+            ).outcomes
+            cells[name].append(cell(outcome))
+            if outcome.by_method:
+                cells[name].append(max(outcome.by_method, key=lambda key: outcome.by_method[key].median))
+        del calibration
+    for name, (_, count) in signals.items():
+        print(f"| {name} | {count} | {toys:,} | " + " | ".join(cells[name]) + " |", flush=True)
+
+
+def zprime():
+    yields = {200: 80, 300: 45, 600: 20}
+    signals = {
+        f"5D, Z' {m} GeV": (sources.standin("dimuon", f"zprime{m}")[:, :5], n) for m, n in yields.items()
+    }
+    half_and_full(sources.standin("dimuon", "sm")[:120_000, :5], 20_000, 3.0, signals, 2000, 150)
+
+
+def susy():
+    signals = {"8D, SUSY": (sources.standin("susy", "signal"), 400)}
+    half_and_full(sources.standin("susy"), 100_000, 4.5, signals, 600, 80)
+
+
+def higgs():
+    signals = {"21D, heavy Higgs": (sources.standin("higgs", "signal"), 2200)}
+    half_and_full(sources.standin("higgs"), 100_000, 7.0, signals, 600, 60)
+
+
+def eft():
+    """The authors' EFT sample replaces the Standard Model: 20,052 events for 20,000."""
+    simulation, other = sources.dimuon()[:120_000, :5], sources.dimuon("eft")[:, :5]
+    runs = (
+        (*sources.as_published(simulation, other), 1, hepgof.KernelNPLM.published(sigma=3.0)),
+        (simulation, other, 0.5, None),
+        (simulation, other, 1, None),
+    )
+    cells = []
+    for events, alternative, share, methods in runs:
+        calibration = calibrated(events, share * 20_000, methods, 400)
+        study = hepgof.sensitivity(calibration, alternative=alternative, yields=share * 20_052, trials=100)
+        cells.append(cell(study.outcomes[0]))
+    print(f"| 5D, EFT | | 400 | {cells[0]} | {cells[1]} | with all the data: {cells[2]} |", flush=True)
+
+
+def unseen():
+    """Signals of other shapes on the authors' Standard Model sample. None was looked at for the default."""
+    events, rng = sources.dimuon(), np.random.default_rng(SEED)
+    simulation, spare = events[:120_000, :5], events[120_000:]
+    pt1, pt2, eta1, eta2, dphi, mass = spare.T
+    signals = {
+        "5D, mass 120 to 125 GeV": (spare[(mass > 120) & (mass < 125)], 150),
+        "5D, both muons central": (spare[np.hypot(eta1, eta2) < 0.4], 250),
+        "5D, boosted pairs": (spare[(np.abs(dphi) < 2) & (pt1 > 60)], 60),
+        "5D, a hot spot in η1 and pT2": (spare[(np.abs(eta1 - 1.7) < 0.1) & (np.abs(pt2 - 25) < 3)], 150),
+        "5D, forward-backward tilt": (spare[rng.random(len(spare)) < (eta1 + eta2) / 4.8], 700),
+    }
+    signals = {name: (sample[:, :5], count) for name, (sample, count) in signals.items()}
+    half_and_full(simulation, 20_000, 3.0, signals, 1000, 80)
+
+
+def expo():
+    events = np.random.default_rng(SEED).exponential(size=sources.EXPO_REFERENCE + sources.EXPO_EVENTS)
+    methods = {
+        "default": None,
+        "X²": hepgof.Pearson(),
+        "KS": hepgof.KolmogorovSmirnov(),
+        "CvM": hepgof.CramerVonMises(),
+        "AD": hepgof.AndersonDarling(),
+        "Moran": hepgof.Moran(),
+        "RPS": hepgof.RPS(),
+        "C2ST": hepgof.C2ST(),
+    }
+    signals = sources.expo_signals()
+    print("| method | " + " | ".join(signals) + " |\n" + "|---" * (len(signals) + 1) + "|")
+    for name, method in methods.items():
+        calibration = calibrated(events, sources.EXPO_EVENTS, method, 20_000)
+        outcomes = [
+            hepgof.sensitivity(calibration, **signal, trials=300).outcomes[0] for signal in signals.values()
+        ]
+        print(f"| {name} | " + " | ".join(map(cell, outcomes)) + " |", flush=True)
+
+
+def systematics():
+    """Expo-1D with 5% in the scale and the normalisation."""
+    events = np.random.default_rng(SEED).exponential(size=sources.EXPO_REFERENCE + sources.EXPO_EVENTS)
+    nuisances = [
+        hepgof.Nuisance("scale", up=events * np.exp(0.05), down=events * np.exp(-0.05)),
+        hepgof.Nuisance("norm", norm=0.05),
+    ]
+    reference = hepgof.Reference(events, expected=sources.EXPO_EVENTS, nuisances=nuisances)
+    calibration = hepgof.calibrate(reference, toys=20_000, rng=SEED)
+    outcomes = [
+        hepgof.sensitivity(calibration, **s, trials=300).outcomes[0] for s in sources.expo_signals().values()
+    ]
+    print("| default, 5% nuisances | " + " | ".join(map(cell, outcomes)) + " |", flush=True)
+
+
+def main():
+    studies = {study.__name__: study for study in (expo, systematics, zprime, eft, susy, higgs, unseen)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("studies", nargs="+", choices=studies)
+    for name in parser.parse_args().studies:
+        studies[name]()
+
+
+if __name__ == "__main__":
+    main()
