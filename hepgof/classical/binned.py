@@ -1,0 +1,129 @@
+"""Pearson's X² and the deviance G²."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from hepgof.classical.counting import Counter, counter_for
+from hepgof.method import Description, Method, Statistic, Values
+from hepgof.model.base import Batch, Model
+from hepgof.model.binning import checked
+from hepgof.model.counts import Counts, Fit
+from hepgof.model.histogram import Histogram
+from hepgof.types import Array
+
+_FEWEST = 7  # expected events in every bin, above which the χ² holds
+
+
+@dataclass(frozen=True)
+class _BinnedTest(Method):
+    bins: Any = None
+    binned: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "bins", checked(self.bins))
+
+
+@dataclass(frozen=True)
+class Pearson(_BinnedTest):
+    """X² = Σ (y - m)² / variance, plus the auxiliary χ², at the maximum-likelihood parameters.
+
+    The variance is m for an exact prediction. Otherwise it comes from the pooled expectation, so that data
+    against data give the χ² of their contingency table.
+
+    Args:
+        bins: For events: None or a count, for bins of equal probability; edges; a count or edges for each
+            feature; or a mapping from column names to those. Histograms keep their own bins.
+    """
+
+    def freeze(self, model: Model) -> Statistic:
+        return _Frozen("Pearson", Counts.pearson, counter_for(model, self.bins))
+
+
+@dataclass(frozen=True)
+class Deviance(_BinnedTest):
+    """G² = 2 Σ [y log(y / m) - y + m], plus the auxiliary χ²: the likelihood ratio to the saturated model.
+
+    Where the prediction has a statistical error, its own counts join the likelihood.
+
+    Args:
+        bins: As in `Pearson`.
+    """
+
+    def freeze(self, model: Model) -> Statistic:
+        return _Frozen("Deviance", Counts.deviance, counter_for(model, self.bins))
+
+
+class _Frozen(Statistic):
+    def __init__(self, name: str, terms: Callable[[Counts, Array], Array], counter: Counter) -> None:
+        self.channels, self.terms, self.counter = (name,), terms, counter
+        self.batch_size = max(1, 2**20 // len(counter.regions))
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def __call__(self, batch: Any) -> Values:
+        found = self.counter.fit(batch)
+        statistic = self.terms(found.counts, found.ratio).sum(axis=1) + found.constraint.chi2(found.nu)
+        statistic[statistic < 1e-10] = 0  # so that perfect fits tie
+        return Values(statistic[:, None], converged=found.converged[:, None], fitted=found)
+
+    def describe(self, batch: Batch, values: Values) -> list[Description]:
+        found: Fit = values.fitted
+        counts, ndof, statistic = found.counts, found.ndof(), float(values.statistic[0, 0])
+        terms, expected = self.terms(counts, found.ratio)[0], (counts.base * found.ratio)[0]
+        columns = {
+            "observed": counts.data[0],
+            "expected": expected,
+            "expected_error": np.sqrt(counts.base * counts.weight)[0] * found.ratio[0],
+            "residuals": np.sign(counts.data[0] - expected) * np.sqrt(terms),
+        }
+        regions = {
+            name: _region(part, {key: column[rows] for key, column in columns.items()})
+            for name, part, rows in self.counter.regions
+        }
+        used = int(found.used.sum())
+        details = (regions[""] if "" in regions else {"regions": regions}) | self.counter.details
+        details |= {
+            "auxiliary_share": max(statistic - float(terms[: len(self.counter.regions)].sum()), 0.0),
+            "degrees_of_freedom": {"bins": used, "free_parameters": used - ndof},
+        }
+        if reason := self._withheld(found, ndof):
+            return [Description(ndof if ndof > 0 else None, None, details | {"asymptotic_withheld": reason})]
+        return [Description(ndof, float(special.chdtrc(ndof, statistic)), details)]
+
+    def _withheld(self, found: Fit, ndof: int) -> str | None:
+        """Why the χ² does not describe the null, if it does not."""
+        if ndof <= 0:
+            return "no degrees of freedom are left"
+        odds = (found.counts.weight * found.ratio)[0, found.used]
+        pooled = found.counts.pooled(found.ratio)[0, found.used]
+        bounds, width = found.effect.bounds, np.sqrt(2 * ndof)
+        if (pooled <= _FEWEST * np.maximum(odds, 1)).any():
+            return f"a bin expects {_FEWEST} or fewer events, in the data or in the simulation"
+        if self.channels == ("Deviance",) and (1 / (6 * pooled)).sum() > 0.25 * width:
+            return "with so many bins, the counts are too small for G² to follow a χ²"
+        if not found.converged[0] or (bounds is not None and (found.nu == bounds).any()):
+            return "the fit did not converge, or a parameter is at its limit"
+        if self.counter.normalised and np.average(odds / (1 + odds), weights=pooled) > 0.15 * width:
+            return "the stated yield takes away much of a small simulation's error"
+        return None
+
+
+def _region(histogram: Histogram, columns: dict[str, Array]) -> dict[str, Any]:
+    """One histogram's bins in its own shape, and its flow bins summed."""
+    shaped = {key: column.reshape(histogram.values.shape) for key, column in columns.items()}
+    flow = np.ones(histogram.values.shape, bool)
+    flow[histogram.inner] = False
+    return {key: column[histogram.inner] for key, column in shaped.items()} | {
+        "edges": histogram.edges,
+        "axes": histogram.names,
+        "share": float((columns["residuals"] ** 2).sum()),
+        "flow": {
+            "handling": "tested as bins" if flow.any() else "the prediction has no flow bins",
+            "observed": float(shaped["observed"][flow].sum()),
+            "expected": float(shaped["expected"][flow].sum()),
+            "share": float((shaped["residuals"][flow] ** 2).sum()),
+        },
+    }

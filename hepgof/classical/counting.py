@@ -1,0 +1,109 @@
+"""Each kind of model's toys, as counts in bins with their fit."""
+
+from abc import ABC, abstractmethod
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hepgof.errors import HepgofError
+from hepgof.model.base import Constraint, Model
+from hepgof.model.binning import Boxes, Grid, choose_bins, default_count
+from hepgof.model.counts import Counts, Fit, bin_weights, fit, typical_weights
+from hepgof.model.effects import Effect, Floating, Numeric, Templates
+from hepgof.model.neighbourhoods import effective_size
+from hepgof.model.prediction import require_expected, require_positive
+from hepgof.model.regions import Regions
+
+
+class Counter(ABC):
+    """The bins of a model, and the fit of a batch in them."""
+
+    regions: Regions
+
+    def __init__(self, model: Model) -> None:
+        self.normalised = model.reference.expected is not None
+        self.details: dict[str, Any] = {}
+
+    @abstractmethod
+    def fit(self, batch: Any) -> Fit:
+        """The batch's counts, fitted."""
+
+
+def counter_for(model: Any, bins: Any) -> Counter:
+    """The counter for a model of histograms, of events or of a distribution."""
+    if hasattr(model, "prediction"):
+        if bins is not None:
+            raise HepgofError("histograms are tested in their own bins; leave out bins=, or rebin both sides")
+        return _Binned(model)
+    return _Density(model, bins) if model.reference.kind == "density" else _Events(model, bins)
+
+
+class _Binned(Counter):
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        self.regions = model.prediction.regions
+
+    def fit(self, batch: Any) -> Fit:
+        return batch.fit
+
+
+class _Events(Counter):
+    def __init__(self, model: Any, bins: Any) -> None:
+        super().__init__(model)
+        mass, size = model.mass, len(model.auxiliary.names)
+        effective = np.inf if model.exact else effective_size(model.simulation.weights)
+        count = min(default_count(model.expected, effective), max(len(mass) // 5, 2))
+        locate = choose_bins(bins, model.pool.x, mass, model.labels, model.features, count, boxes=True)
+        self.regions, self.exact = Regions.of(locate.histogram), model.exact
+        self.cells = model.cells(len(self.regions), locate)
+        if isinstance(locate, Boxes):
+            self.details = {"boxes": locate.limits}
+        nominal, kept = self.cells.sums(mass), mass / np.where(model.pool.mass != 0, model.pool.mass, 1)
+        self.typical = typical_weights(nominal, self.cells.sums(model.pool.weights**2 * kept))
+        logs = np.zeros((2, size, len(nominal)))
+        for side, k in np.ndindex(2, size):
+            varied = self.cells.sums(mass * model.ratio((1 - 2 * side) * np.eye(size)[k]))
+            ratio = np.full(len(nominal), varied.sum() / nominal.sum())
+            logs[side, k] = np.log(np.divide(varied, nominal, out=ratio, where=(nominal > 0) & (varied > 0)))
+        effect = Templates((logs[0] - logs[1]) / 2, logs[0] + logs[1])
+        self.effect: Effect = effect if model.tests_rate else Floating(effect)
+        self.size = size
+
+    def fit(self, batch: Any) -> Fit:
+        values, size = batch.reference(self.cells), self.size
+        weight = np.zeros((1, values.shape[1]))
+        if not self.exact:
+            weight = bin_weights(values, np.maximum(batch.reference(self.cells, "squares"), 0), self.typical)
+        counts = Counts(batch.data(self.cells), np.maximum(values, 0), weight)
+        if batch.toys is None and self.exact:
+            require_positive(self.regions, values[0])
+            require_expected(self.regions, counts, np.ones(values.shape[1]))
+        constraint = Constraint(
+            batch.constraint.center[:, :size], batch.constraint.precision[:, :size, :size]
+        )
+        return fit(counts, self.effect, constraint, batch.at[:size])
+
+
+class _Density(Counter):
+    def __init__(self, model: Any, bins: Any) -> None:
+        super().__init__(model)
+        x = model.quantile_sample()
+        if x.shape[1] == 1:
+            x = model.ppf((np.arange(len(x)) + 0.5) / len(x)).reshape(-1, 1)
+        count = max(default_count(model.expected), model.morphing.free + 2)
+        grid = choose_bins(bins, x, np.ones(len(x)), model.labels, model.features, count, boxes=False)
+        assert isinstance(grid, Grid)
+        self.regions, self.ones = Regions.of(grid.histogram), np.ones((1, grid.histogram.values.size))
+        self.cells = model.cells(len(self.regions), grid)
+        steps = 1e-3 * model.errors(model.center) if len(model.center) else np.empty(0)
+        self.yields = partial(model.bin_yields, grid.cuts)
+        self.effect = Numeric(self.yields, steps, np.array(model.morphing.limits))
+        self.floating = not model.tests_rate
+
+    def fit(self, batch: Any) -> Fit:
+        counts, effect = Counts(batch.data(self.cells), self.ones, 0 * self.ones), self.effect
+        found = fit(counts, Floating(effect) if self.floating else effect, batch.constraint, batch.at)
+        if batch.toys is None:
+            require_expected(self.regions, counts, found.ratio[0] / 1e6)
+        return found

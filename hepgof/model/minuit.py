@@ -1,0 +1,104 @@
+"""Fits of the observed counts and of a user's cost by iminuit, and their health."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from iminuit import Minuit
+from iminuit.util import describe
+
+from hepgof.errors import HepgofError, suggest
+from hepgof.model.counts import Problem, widened
+from hepgof.types import Array
+
+
+def fit_cost(cost: Any, start: Mapping[str, float], limits: Mapping[str, Any]) -> dict[str, Any]:
+    """MIGRAD, HESSE and MINOS on a user's cost, which must determine each of its parameters."""
+    names = describe(cost)
+    if not names:
+        raise HepgofError("the cost's parameters need names: those of the nuisances that it measures")
+    for name in {*start, *limits} - set(names):
+        raise HepgofError(f"the cost has no parameter {name!r}; {suggest(name, names)}")
+    minuit = Minuit(cost, **{name: start.get(name, 0.0) for name in names})
+    for name, ends in limits.items():
+        minuit.limits[name] = tuple(ends)
+    minuit.tol = 1e-3
+    found = _summary(minuit.migrad().hesse(), names)
+    if not found["health"]["valid"]:
+        faults = [key for key in ("at_limit", "degenerate") if found["health"][key]] or ["no minimum"]
+        raise HepgofError(
+            f"the fit of the cost in {names} is not sound ({', '.join(faults).replace('_', ' ')}); it must "
+            "determine each parameter away from its limits, so try start= or add what is known of them"
+        )
+    return found
+
+
+def fit_problem(
+    problem: Problem, start: Array, names: Sequence[str], information: Array, minos: Sequence[str]
+) -> dict[str, Any]:
+    """MIGRAD, HESSE, and MINOS for some names. Parameters without `information` stay where they are."""
+    minuit = _minuit(problem, start, names)
+    diagonal = np.diag(information)
+    minuit.fixed = list(diagonal <= 0)
+    minuit.errors = list(np.where(diagonal > 0, diagonal, 1) ** -0.5)
+    return _summary(minuit.migrad().hesse(), minos)
+
+
+def fit_counts(batch: Any, names: Sequence[str]) -> tuple[Array, dict[str, Any]]:
+    """The parameters fitted to an observed `BinnedBatch` from its start, and the fit's health."""
+    more = int(batch.effect.floating)
+    start, problem = (
+        np.pad(batch.at, (0, more)),
+        Problem(batch.counts, batch.effect, widened(batch.constraint, more)),
+    )
+    if more:
+        with np.errstate(all="ignore"):
+            expected = batch.counts.pooled(np.exp(batch.effect.log_ratio(start[None]))).sum()
+        start[-1] = np.log(batch.counts.data.sum() / expected)
+    # The batched fit often gets nearer from a poor start than MIGRAD does.
+    start = batch.fit.nu[0] if batch.fit.converged[0] else start
+    minuit = _minuit(problem, start, [*names, "(normalisation)"][: len(start)])
+    minuit.limits = list(batch.effect.bounds.T)
+    if not minuit.migrad().valid:
+        minuit.simplex().migrad()
+    found = _summary(minuit.hesse(), ())
+    return found["values"][: len(names)], found["health"]
+
+
+def _minuit(problem: Problem, start: Array, names: Sequence[str]) -> Minuit:
+    @np.errstate(all="ignore")
+    def cost(nu: Array) -> float:
+        return float(np.nan_to_num(2 * problem.value(nu[None])[0], nan=1e300, posinf=1e300))
+
+    return Minuit(cost, start, name=names)
+
+
+def _summary(minuit: Minuit, minos: Sequence[str]) -> dict[str, Any]:
+    """Minuit calls a fit valid at a limit, with NaN errors, and where parameters are redundant; this does not."""
+    size, state, floated = minuit.npar, minuit.fmin, ~np.array(minuit.fixed)
+    assert state is not None
+    covariance = np.zeros((size, size)) if minuit.covariance is None else np.array(minuit.covariance)
+    errors = np.sqrt(np.abs(np.diag(covariance)))[floated]
+    degenerate = not (np.isfinite(covariance).all() and errors.all()) or state.has_made_posdef_covar
+    if not degenerate and len(errors):
+        degenerate = (
+            np.linalg.eigvalsh(covariance[np.ix_(floated, floated)] / np.outer(errors, errors))[0] < 1e-6
+        )
+    health = {
+        "valid": bool(state.is_valid and not degenerate and not state.has_parameters_at_limit),
+        "converged": bool(state.is_valid),
+        "degenerate": bool(degenerate),
+        "at_limit": bool(state.has_parameters_at_limit),
+        "edm": float(state.edm),
+    }
+    values = np.array(minuit.values)
+    if health["valid"] and minos:
+        minuit.minos(*minos)
+    intervals = {name: (error.lower, error.upper) for name, error in minuit.merrors.items() if error.is_valid}
+    return {
+        "names": minuit.parameters,
+        "values": values,
+        "covariance": covariance,
+        "minos": intervals,
+        "health": health,
+    }
