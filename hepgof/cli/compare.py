@@ -152,7 +152,7 @@ def _read(
         )
     if rate is False and isinstance(observed, dict):
         raise HepgofError("a workspace states its own normalisation, so leave out --shape")
-    size = observed.values().sum() if rate is False else None
+    size = round(observed.values(flow=True).sum()) if rate is False else None
     return observed, Reference(source, expected=expected, size=size, exact=exact), None, ()
 
 

@@ -55,13 +55,13 @@ def pair(data: Table, reference: Table, choice: Choice) -> Pair:
     if not (data.named and reference.named):
         data, reference = _by_position(data, reference, notes)
     sides = _Side(data, choice.data_cuts), _Side(reference, choice.reference_cuts)
-    weight = choice.weight or _find_weight(reference)
+    weight = choice.weight or _find_weight(reference, choice)
     features = choice.features or _find_features(*sides, [*choice.spectators, weight or ""], notes)
     names = list(dict.fromkeys(reference.match(name) or name for name in (*features, *choice.spectators)))
     samples = [side.sample(names, choice.policy, notes) for side in sides]
     if weight is not None:
         samples[1] = Sample(samples[1], _weights(*sides, weight, notes))
-    if choice.weight is None and (weight := _find_weight(data)) and not reference.match(weight):
+    if choice.weight is None and (weight := _find_weight(data, choice)) and not reference.match(weight):
         _require_unweighted(sides[0], weight)
     identities = {name: sides[0].values(name) for name in data.having("identity")[:4]}
     identities["row"] = sides[0].rows
@@ -207,9 +207,10 @@ def _numbers_events(column: Array) -> bool:
     )
 
 
-def _find_weight(table: Table) -> str | None:
+def _find_weight(table: Table, choice: Choice) -> str | None:
     """The column of weights. To overlook it would make a good simulation disagree."""
-    names = table.having("weight")
+    chosen = {table.match(text) for text in (*choice.features, *choice.spectators)}
+    names = [name for name in table.having("weight") if name not in chosen]
     plain = [name for name in names if name.lower() in ("weight", "weights")]
     if len(plain or names) > 1:
         raise HepgofError(

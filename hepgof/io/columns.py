@@ -52,11 +52,12 @@ class Table:
     def _folded(self) -> dict[str, str | None]:
         columns: dict[str, str | None] = {}
         for name in self.kinds:
-            columns[key] = None if (key := _folded(name)) in columns else name
+            key = _folded(name)
+            columns[key] = None if key in columns else name
         return columns
 
     def renamed(self, names: Sequence[str]) -> "Table":
-        """The same columns, in their order, under these names. Names that it has already keep their meaning."""
+        """The same columns, in their order, under these names. Its own names keep their meaning."""
         if set(names) == set(self.kinds):
             return self
         old = dict(zip(names, self.kinds, strict=True))

@@ -82,7 +82,7 @@ def read_numpy(file: IO[bytes], label: str, name: str | None) -> Table:
 
     archive = zipfile.ZipFile(file)
     arrays = {
-        member.removesuffix(".npy"): _Stored(lambda member=member: archive.open(member), label)  # type: ignore[misc]
+        member.removesuffix(".npy"): _Stored(lambda member=member: archive.open(member), label)
         for member in archive.namelist()
     }
     if name is not None and name not in arrays:

@@ -16,6 +16,7 @@ from hepgof.types import Array
 
 _MOST_FEATURES = 20
 _POINTS: Any = {"fmt": "o", "color": "black", "markersize": 3.5, "linewidth": 1}
+_LINE: Any = {"baseline": None, "color": RED, "linewidth": 1.6}
 _BAND: Any = {"fill": True, "facecolor": "none", "edgecolor": GREY, "hatch": "/////", "linewidth": 0}
 
 
@@ -31,54 +32,72 @@ def projection(
 def histograms(counts: Projection, title: str = "") -> Figure:
     """The histograms of a projection. Without data, the lower panel has the prediction's error alone."""
     figure, top, bottom = two_panels()
-    edges, expected, error = counts.edges, counts.expected[1:-1], np.sqrt(counts.variance[1:-1])
-    centers, unit = (edges[1:] + edges[:-1]) / 2, np.where(expected > 0, expected, np.nan)
-    top.stairs(expected, edges, fill=True, color=PALE, label="Prediction")
-    band = np.nan_to_num(error / unit)
-    bottom.stairs(1 + band, edges, baseline=1 - band, **_BAND)
-    bottom.axhline(1, color=GREY, linewidth=1)
-    heights, ratios = [expected], [1 + np.minimum(band, 0.5), 1 - np.minimum(band, 0.5)]
-    if counts.reconstruction is not None:
-        heights.append(learned := counts.reconstruction[1:-1])
-        ratios.append(learned / unit)
-        top.stairs(learned, edges, baseline=None, color=RED, linewidth=1.6, label="Reconstruction")
-        bottom.stairs(learned / unit, edges, baseline=None, color=RED, linewidth=1.6)
-    if counts.data is not None:
-        heights.append(data := counts.data[1:-1])
-        bars = poisson_errors(data)
-        top.errorbar(centers[data > 0], data[data > 0], bars[:, data > 0], label="Data", **_POINTS)
-        bottom.errorbar(centers, data / unit, bars / unit, **_POINTS)
-        ratios += [
-            ((data + side * bars[k]) / unit)[np.maximum(expected, data) >= 5]
-            for k, side in enumerate((-1, 1))
-        ]
-    _scale_counts(top, np.concatenate(heights))
-    shown = np.concatenate(ratios)
-    low, high = min(np.nanmin(shown), 0.98), max(np.nanmax(shown), 1.02)
-    bottom.set_ylim(max(low - 0.1 * (high - low), 0), high + 0.1 * (high - low))
-    if (
-        len(edges) > 3
-        and edges[0] > 0
-        and np.allclose(np.diff(np.log(edges), 2), 0)
-        and edges[-1] > 2 * edges[0]
-    ):
-        top.set_xscale("log")
-        plain_log_ticks(bottom.xaxis)
-    bottom.set(xlim=edges[[0, -1]], xlabel=literal(counts.name))
-    bottom.set_ylabel("Ratio", loc="center")
-    top.set(ylabel="Events per bin", title=title)
+    draw_counts(top, counts)
+    _draw_ratios(bottom, counts)
+    _scale_x(bottom, counts)
+    top.set_title(title)
     hidden = counts.expected[[0, -1]].sum(), 0 if counts.data is None else counts.data[[0, -1]].sum()
     if hidden[0] >= 0.5 or hidden[1]:
         seen = "" if counts.data is None else f"{hidden[1]:,.0f} data, "
         top.set_title(f"Off the axis: {seen}{hidden[0]:,.1f} expected", loc="right", fontsize=8)
-    top.legend(loc="upper center", ncols=3, columnspacing=1)
     return figure
 
 
-def poisson_errors(counts: Array) -> Array:
+def draw_counts(ax: Axes, counts: Projection) -> None:
+    """The prediction filled, the reconstruction as a line, and the data as points."""
+    edges, heights = counts.edges, [counts.expected[1:-1]]
+    ax.stairs(heights[0], edges, fill=True, color=PALE, label="Prediction")
+    if counts.reconstruction is not None:
+        heights.append(counts.reconstruction[1:-1])
+        ax.stairs(heights[-1], edges, label="Reconstruction", **_LINE)
+    if counts.data is not None:
+        heights.append(data := counts.data[1:-1])
+        centers = (edges[1:] + edges[:-1]) / 2
+        ax.errorbar(
+            centers[data > 0], data[data > 0], _poisson_errors(data[data > 0]), label="Data", **_POINTS
+        )
+    _scale_counts(ax, np.concatenate(heights))
+    ax.set_ylabel("Events per bin")
+    ax.legend(loc="upper center", ncols=3, columnspacing=1)
+
+
+def _draw_ratios(ax: Axes, counts: Projection) -> None:
+    """Bins with few events do not set the range; a triangle marks those above it."""
+    edges, expected = counts.edges, counts.expected[1:-1]
+    centers, unit = (edges[1:] + edges[:-1]) / 2, np.where(expected > 0, expected, np.nan)
+    band = np.nan_to_num(np.sqrt(counts.variance[1:-1]) / unit)
+    ax.stairs(1 + band, edges, baseline=1 - band, **_BAND)
+    ax.axhline(1, color=GREY, linewidth=1)
+    shown = [1 + np.minimum(band, 0.5), 1 - np.minimum(band, 0.5)]
+    if counts.reconstruction is not None:
+        shown.append(counts.reconstruction[1:-1] / unit)
+        ax.stairs(shown[-1], edges, **_LINE)
+    data = np.zeros(len(unit)) if counts.data is None else counts.data[1:-1]
+    if counts.data is not None:
+        bars, full = _poisson_errors(data), np.maximum(expected, data) >= 5
+        ax.errorbar(centers, data / unit, bars / unit, **_POINTS)
+        shown += [((data - bars[0]) / unit)[full], ((data + bars[1]) / unit)[full]]
+    low, high = min(np.nanmin(np.concatenate(shown)), 0.98), max(np.nanmax(np.concatenate(shown)), 1.02)
+    low, high = max(low - 0.1 * (high - low), 0), high + 0.1 * (high - low)
+    above = centers[(data > 0) & ~(data / unit <= high)]
+    ax.plot(above, np.full(len(above), high), "^", color="black", markersize=4, clip_on=False)
+    ax.set_ylim(low, high)
+    ax.set_ylabel("Ratio", loc="center")
+
+
+def _poisson_errors(counts: Array) -> Array:
     """How far Garwood's 68% interval reaches below and above each count."""
     low = np.where(counts > 0, special.gammaincinv(np.maximum(counts, 1), 0.1587), 0)
     return np.array([counts - low, special.gammaincinv(counts + 1, 0.8413) - counts])
+
+
+def _scale_x(ax: Axes, counts: Projection) -> None:
+    """The projection's range, on a logarithmic axis if its bins are evenly spaced there."""
+    edges = counts.edges
+    if len(edges) > 3 and edges[-1] > 2 * edges[0] > 0 and np.allclose(np.diff(np.log(edges), 2), 0):
+        ax.set_xscale("log")
+        plain_log_ticks(ax.xaxis)
+    ax.set(xlim=edges[[0, -1]], xlabel=literal(counts.name))
 
 
 def _scale_counts(ax: Axes, heights: Array) -> None:
@@ -117,7 +136,9 @@ def edf(explanation: Explanation, quantity: Quantity, *, name: str | None = None
     counts, data, order = explanation.projection(quantity, name=name), np.sort(data), np.argsort(reference)
     steps = data[:: 1 + len(data) // 2000]
     x = np.unique(
-        np.concatenate([np.linspace(*counts.edges[[0, -1]], 500), steps, np.nextafter(steps, -np.inf)])
+        np.concatenate(
+            [np.linspace(counts.edges[0], counts.edges[-1], 500), steps, np.nextafter(steps, -np.inf)]
+        )
     )
     sums = np.append(0, np.cumsum(weights_of(explanation.prediction)[order]))
     predicted = sums[np.searchsorted(reference[order], x, "right")] / sums[-1]
@@ -130,6 +151,6 @@ def edf(explanation: Explanation, quantity: Quantity, *, name: str | None = None
     bottom.step(x, observed - predicted, where="post", color="black", linewidth=1)
     top.set(ylim=(0, 1.05), ylabel="Cumulative share")
     top.legend(loc="lower right")
-    bottom.set(xlim=counts.edges[[0, -1]], xlabel=literal(counts.name))
+    _scale_x(bottom, counts)
     bottom.set_ylabel("Difference", loc="center")
     return figure

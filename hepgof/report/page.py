@@ -21,6 +21,7 @@ from hepgof.inference.result import Result, plain
 from hepgof.io.atomic import atomic
 from hepgof.report import plots
 from hepgof.report.distributions import histograms
+from hepgof.report.residuals import binned_regions
 from hepgof.report.style import png
 
 Cutflow = Mapping[str, Mapping[str, Sequence[float]]]
@@ -92,6 +93,7 @@ def write_report(
             explanation = explain(result, data, calibration, identities=identities or None)
         sections = [
             _methods(result),
+            _residuals(result),
             *([_differences(explanation)] if explanation else []),
             _nuisances(result),
         ]
@@ -140,6 +142,17 @@ def _methods(result: Result) -> _Section:
     return _Section("Methods", [text] if len(body) > 1 else [], [_Table(body, header)], images)
 
 
+def _residuals(result: Result) -> _Section:
+    regions = binned_regions(result)
+    rows = [(name, f"{bins['share']:.4g}") for name, bins in regions.items() if name]
+    images = [
+        _image(plots.residuals(result, name), f"Residuals {name}") for name in list(regions)[:_MOST_PLOTS]
+    ]
+    return _Section(
+        "Residuals", tables=[_Table(rows, ("Region", "Its part of the statistic"))], images=images
+    )
+
+
 def _differences(explanation: Explanation) -> _Section:
     text = [
         "All of this was chosen after looking at the data, so it points somewhere even when they agree with "
@@ -174,7 +187,7 @@ def _nuisances(result: Result) -> _Section:
     if len(result.health.get("correlations", ())) > 1:
         images.append(_image(plots.correlations(result), "Correlations"))
     table = _Table(result.nuisance_rows, ("Nuisance", "Auxiliary", "With the data"))
-    return _Section("Nuisances", tables=[table], images=images)
+    return _Section("Nuisances", tables=[table], images=images, plots_first=True)
 
 
 def _blind(calibration: Calibration) -> Iterator[_Section]:
@@ -185,7 +198,8 @@ def _blind(calibration: Calibration) -> Iterator[_Section]:
             "Methods", [*text, "The toys need the data, so they are thrown when those are tested."]
         )
     else:
-        rows, images = [], []
+        rows: list[tuple[str, ...]] = []
+        images: list[_Image] = []
         for name, toys in zip(calibration.channels, thrown.table.statistic.T, strict=True):
             curve = fit_chi_square(toys)
             rows.append((name, *(f"{t:.4g}" for t in np.nanquantile(toys, [0.5, 0.95], method="nearest"))))
@@ -206,7 +220,14 @@ def _blind(calibration: Calibration) -> Iterator[_Section]:
 def _cuts(sample: str, cuts: Mapping[str, Sequence[float]]) -> _Table:
     rows, before = [], 0.0
     for name, (events, weights) in cuts.items():
-        rows.append((name, f"{events:,.0f}", f"{weights:,.6g}", f"{weights / before:.1%}" if before else ""))
+        rows.append(
+            (
+                name,
+                f"{events:,.0f}",
+                f"{weights:,.0f}" if abs(weights) >= 1e5 else f"{weights:,.5g}",
+                f"{100 * weights / before:.3g}%" if before else "",
+            )
+        )
         before = weights
     return _Table(rows, ("Cut", "Events", "Sum of weights", "Kept"), sample)
 

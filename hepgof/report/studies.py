@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from hepgof.errors import HepgofError, suggest
 from hepgof.inference.closure import Closure, ClosureCase
 from hepgof.inference.sensitivity import Outcome, Sensitivity
-from hepgof.report.style import GREY, PALE, StyledFigure, literal, new_axes, plain_log_ticks, styled
+from hepgof.report.style import PALE, StyledFigure, literal, new_axes, plain_log_ticks, styled
 
 _MOST_CASES = 6
 
@@ -92,7 +92,7 @@ def significance_by_size(study: Sensitivity | Mapping[str, Sensitivity], *, ax: 
         for marker, marked in (("o", bound == 0), ("^", bound == 1)):
             ax.plot(x[marked], median[marked], marker, color=f"C{k}")
         if np.isfinite(ideal).any():
-            (legend["ideal"],) = ax.plot(x, ideal, "--", color=GREY)
+            (legend["ideal"],) = ax.plot(x, ideal, "--", color=f"C{k}")
     if by_size:
         ax.set_xscale("log")
         plain_log_ticks(ax.xaxis)

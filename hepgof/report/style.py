@@ -77,7 +77,8 @@ def new_axes(ax: Axes | None = None, size: tuple[float, float] = (5.6, 4.2)) -> 
 
 def two_panels() -> tuple[Figure, Axes, Axes]:
     """A figure with a main panel above a small one, which share their x axis."""
-    figure = StyledFigure((5.6, 4.9), layout="none")  # fixed margins halve the time to draw it
+    figure = StyledFigure((5.6, 4.9))
+    figure.set_layout_engine("none")  # fixed margins halve the time to draw it
     margins = {"left": 0.14, "right": 0.97, "bottom": 0.11, "top": 0.94, "hspace": 0.07}
     top, bottom = figure.subplots(2, sharex=True, height_ratios=(3, 1), gridspec_kw=margins)
     for ax, height in ((top, 1.0), (bottom, 0.5)):

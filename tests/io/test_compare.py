@@ -138,6 +138,7 @@ def halves(feature):
 
 NANO = [*halves("MET_pt"), "--weight", "1", *QUICK]
 MUONS = [*halves("max(Muon_pt)"), "--invalid-values", "drop", *QUICK]
+RNTUPLE = "formats/Run2012BC_DoubleMuParked_Muons_1000evts_rntuple_v1-0-0-0.root"
 PUBLIC = [  # data, reference, options, and the refusal's cause or None
     ("binned/atlas_sbottom_region_a.json", None, ["--toys", "9"], None),
     ("binned/cabinetry_data.root", "binned/cabinetry_prediction.root", [], "3 trees or histograms"),
@@ -147,7 +148,7 @@ PUBLIC = [  # data, reference, options, and the refusal's cause or None
     ("dimuon/eft.root", "dimuon/sm_0.root", [], "--features 'Muon_pt[0]'"),
     ("dimuon/eft.root", "dimuon/sm_1.root", MUONS, None),
     ("dimuon/sm_2.root", "dimuon/sm_3.root", MUONS, None),
-    ("formats/Run2012BC_DoubleMuParked_Muons_1000evts_rntuple_v1-0-0-0.root", "formats/cms_dimuon_100k.root", MUONS, None),
+    (RNTUPLE, "formats/cms_dimuon_100k.root", MUONS, None),
     ("formats/nano_dy.parquet", "formats/nano_dy_rntuple.root", NANO, None),
     ("formats/nanoAOD_2015_CMS_Open_Data_ttbar.root", "formats/nano_dy.root", NANO, None),
     ("formats/nano_dy.parquet", None, ["--weight", "1"], "choose some with --features"),

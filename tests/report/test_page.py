@@ -30,7 +30,7 @@ def test_the_page_is_whole_in_order_and_escaped(search, tmp_path):
     headings = ["Methods", "Where they differ", "Nuisances", "Cut flow", "Health checks", "To reproduce it"]
     assert re.findall("<h2>(.*?)</h2>", page) == headings
     assert set(re.findall(r'(?:src|href)="([^,]*)', page)) == {"data:image/png;base64"}
-    for fact in ("25.0%", "316187", search.calibration.fingerprint, search.explanation.region.selection):
+    for fact in ("<td>25%", "316187", search.calibration.fingerprint, search.explanation.region.selection):
         assert fact in unescape(page)
 
 

@@ -77,3 +77,22 @@ def test_power_and_significance_curves():
     x, y = plots.power(study).lines[0].get_data()
     np.testing.assert_allclose(y, np.clip(1 - x / 2, 0, 1), atol=0.011)
     assert plots.significance_by_size(study).lines[0].get_xydata().tolist() == [[100, 1], [400, 2]]
+
+
+def test_residuals_keep_the_histograms_shape():
+    expected, observed = np.full((2, 3), 100.0), np.array([[100, 130, 100], [80, 100, 100]])
+
+    def test(data, prediction):
+        return hepgof.goodness_of_fit(
+            data, hepgof.Reference(prediction, exact=True), hepgof.Pearson(), toys=9
+        )
+
+    edges = [[0, 1, 3], ["$", "b", "c"]]
+    figure = plots.residuals(test(observed, hepgof.Histogram(expected, edges=edges)))
+    np.testing.assert_allclose(figure.axes[0].collections[0].get_array(), (observed.T - 100) / 10)
+    regions = test(
+        *({"a": hepgof.Histogram(x[1]), "b": hepgof.Histogram(x[0])} for x in (observed, expected))
+    )
+    np.testing.assert_allclose(plots.residuals(regions).axes[1].patches[0].get_data().values, [0, 3, 0])
+    with pytest.raises(hepgof.HepgofError, match="no region 'c'"):
+        plots.residuals(regions, "c")
