@@ -18,6 +18,7 @@ _PUBLIC = {
     "ControlRegion": "model.constraints",
     "CostConstraint": "model.constraints",
     "Histogram": "model.histogram",
+    "BinnedFunction": "model.function",
     "Parametric": "model.parametric",
     "Pearson": "classical.binned",
     "Deviance": "classical.binned",

@@ -18,8 +18,9 @@ from hepgof.lazy import DropsCaches
 from hepgof.method import Method, Statistic
 from hepgof.model.base import Model, Observation
 from hepgof.model.build import build_model
+from hepgof.model.histogram import could_be_counts
 from hepgof.model.randomness import seed_from
-from hepgof.model.reference import Reference, kind_of
+from hepgof.model.reference import Reference, is_histogram, kind_of
 from hepgof.model.sample import Sample
 from hepgof.types import Array, Progress
 
@@ -298,7 +299,12 @@ def goodness_of_fit(
 
     Bare events or a bare distribution as the reference give a test of the shape alone.
     """
-    calibration = prepare(as_reference(reference, data), methods, toys, rng)
+    reference = as_reference(reference, data)
+    if methods is None and is_histogram(data):
+        from hepgof.classical.binned import Deviance
+
+        methods = Deviance()
+    calibration = prepare(reference, methods, toys, rng)
     return calibration.evaluate(data, executor=executor, progress=progress)
 
 
@@ -306,7 +312,20 @@ def as_reference(reference: Any, data: Any) -> Reference:
     """A Reference as it is, and a bare source as the reference for these data."""
     if isinstance(reference, Reference):
         return reference
-    size = None if kind_of(reference) == "histogram" else len(Sample(data))
+    if kind_of(reference) == "histogram":
+        return Reference(reference)
+    if is_histogram(data):
+        if kind_of(reference) == "events":
+            raise HepgofError(
+                "the data are a histogram and the reference is not; wrap bin contents in hepgof.Histogram"
+            )
+        return Reference(reference)
+    if could_be_counts(data, reference):
+        raise HepgofError(
+            "these two arrays could be bin contents or events: wrap the reference in hepgof.Histogram if "
+            "they are bins, or in hepgof.Sample if they are events"
+        )
+    size = len(Sample(data))
     if size == 0:
         raise HepgofError("the data have no events; is the selection empty?")
     return Reference(reference, size=size)

@@ -9,6 +9,7 @@ from hepgof.errors import HepgofError
 from hepgof.types import Array
 
 MAX_BINS = 10_000_000
+_MOST_AMBIGUOUS = 200  # longer arrays of whole numbers on both sides are events
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,6 +169,20 @@ class Histogram:
 def is_whole(values: Array) -> Array:
     """Which values are whole numbers, within what files and sums leave of them."""
     return np.abs(values - np.round(values)) <= 1e-6
+
+
+def could_be_counts(data: Any, reference: Any) -> bool:
+    """Whether two bare arrays look like counts and their prediction, which as events would test nonsense."""
+    if not all(isinstance(part, list | tuple | np.ndarray) for part in (data, reference)):
+        return False
+    try:
+        counts, predicted = np.asarray(data, float), np.asarray(reference, float)
+    except (TypeError, ValueError):
+        return False
+    if counts.shape != predicted.shape or not counts.size or not np.isfinite(counts + predicted).all():
+        return False
+    plausible = is_whole(counts).all() and counts.min() >= 0
+    return bool(plausible and (len(counts) <= _MOST_AMBIGUOUS or not is_whole(predicted).all()))
 
 
 def _floats(values: Any, what: str) -> Array:

@@ -65,7 +65,6 @@ def from_histograms(reference: Reference, names: Sequence[str]) -> Prediction:
     require_positive(regions, values)
     if not values.any():
         raise HepgofError("the prediction's histogram is empty; is the selection empty?")
-    typical = np.zeros(len(values))
     for name, part, rows in regions:
         if reference.exact or part.variances is None:
             if not (reference.exact or is_whole(values[rows]).all()):
@@ -76,9 +75,10 @@ def from_histograms(reference: Reference, names: Sequence[str]) -> Prediction:
                 )
             variances[rows] = 0 if reference.exact else values[rows]
     regions.refuse(~(variances >= 0) | np.isinf(variances), "the variance is {value} in {bin}", variances)
+    typical = typical_weights(values, variances)  # which a region without events keeps
     for _, _, rows in regions:
-        rows = rows if values[rows].any() else slice(None)
-        typical[rows] += (typical[rows] == 0) * typical_weights(values[rows], variances[rows])
+        if values[rows].any() and len(regions.parts) > 1:
+            typical[rows] = typical_weights(values[rows], variances[rows])
     weight = np.where((variances == 0) & (values > 0), 0, bin_weights(values, variances, typical))
     first, second = np.zeros((2, len(names), len(values)))
     for nuisance in reference.nuisances:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from hepgof.errors import HepgofError
+from hepgof.model.histogram import Histogram
 from hepgof.model.nuisance import Nuisance
 from hepgof.model.sample import Process, Sample
 
@@ -45,7 +46,7 @@ class Reference:
         size: The data's fixed count, so that only the shape is tested.
         exact: The prediction has no statistical error. For events, this holds for binned tests only.
         nuisances: The systematic uncertainties.
-        auxiliary: Measurements that constrain the nuisances beyond their unit Gaussians.
+        auxiliary: Measurements that constrain the nuisances, in place of or beside their unit Gaussians.
         features: The columns that the tests look at; all by default. The others can still be binned by
             name and plotted.
     """
@@ -74,6 +75,8 @@ class Reference:
         for nuisance in self.nuisances:
             if not isinstance(nuisance, Nuisance):
                 raise HepgofError(f"nuisances must be hepgof.Nuisance objects, not {type(nuisance).__name__}")
+        if self.exact and self.expected is None and self.size is None and _is_array(self.source):
+            self._set("source", Histogram(self.source))  # as events it would predict no yield
         if self.kind == "events":
             self._read_events()
 
@@ -103,7 +106,7 @@ class Reference:
         if not names and samples[0].weights is None and self.expected is None and self.size is None:
             raise HepgofError(
                 "unweighted events predict no yield: give expected=N to test rate and shape, "
-                "or size=n to test the shape alone"
+                "or size=n to test the shape alone; if these are bin contents, wrap them in hepgof.Histogram"
             )
         for feature in self.features or ():
             samples[0].index(feature)
@@ -128,6 +131,12 @@ class Reference:
             for nuisance in self.nuisances
         )
         self._set("nuisances", tuple(varied))
+
+
+def _is_array(source: Any) -> bool:
+    if isinstance(source, list | tuple):
+        return bool(source) and not isinstance(source[0], Process)
+    return isinstance(source, np.ndarray) and not source.dtype.names
 
 
 def _as_tuple(items: Any) -> tuple[Any, ...]:

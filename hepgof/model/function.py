@@ -1,0 +1,157 @@
+"""Predictions in bins that come from a function or from a distribution."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from hepgof.errors import HepgofError, suggest
+from hepgof.model.auxiliary import Auxiliary, fit_auxiliary
+from hepgof.model.base import Observation
+from hepgof.model.binned import BinnedModel
+from hepgof.model.effects import Numeric
+from hepgof.model.histogram import Histogram
+from hepgof.model.nuisance import Nuisance
+from hepgof.model.prediction import Prediction, require_positive
+from hepgof.model.reference import Reference
+from hepgof.model.regions import Regions
+from hepgof.types import Array
+
+_STEP = 1e-6  # of a parameter's size, for derivatives
+
+
+@dataclass(frozen=True, eq=False)
+class BinnedFunction:
+    """Expected counts m(x, θ), whose parameters are fitted to the data and again to every toy.
+
+    Args:
+        function: Called as function(x, **θ) with the bins' centres, which are (d, ...) for d > 1 axes. It
+            gives the count in each bin. One that broadcasts over θ fits toys much faster.
+        edges: The bin edges, or a list of them for several axes.
+        start: Each free parameter's name and starting value.
+        limits: (low, high) by name, with None for an open end.
+    """
+
+    source_kind: ClassVar[str] = "histogram"
+
+    function: Callable[..., Any]
+    edges: Any
+    start: Mapping[str, float]
+    _: KW_ONLY
+    limits: Mapping[str, Sequence[float | None]] | None = None
+
+    def predict(self, reference: Reference) -> tuple[Prediction, Auxiliary]:
+        """The prediction, with the reference's normalisation nuisances after θ."""
+        if reference.expected is not None:
+            raise HepgofError("a BinnedFunction predicts its own yield; leave out expected=")
+        for nuisance in reference.nuisances:
+            if nuisance.has_shape or nuisance.name in self.start:
+                raise HepgofError(
+                    f"nuisance {nuisance.name!r} of a BinnedFunction must be a norm with its own name"
+                )
+        free = [Nuisance(name, norm=0.0, measured=value, free=True) for name, value in self.start.items()]
+        auxiliary = fit_auxiliary(replace(reference, nuisances=(*free, *reference.nuisances)))
+        names, start = auxiliary.names, auxiliary.values
+        norms = np.array([sum(n.norm or 0 for n in reference.nuisances if n.name == name) for name in names])
+        bounds = np.tile([[-np.inf], [np.inf]], len(names))
+        for name, (low, high) in (self.limits or {}).items():
+            if name not in self.start:
+                raise HepgofError(f"limits names the unknown parameter {name!r}; {suggest(name, self.start)}")
+            k = names.index(name)
+            bounds[:, k] = -np.inf if low is None else low, np.inf if high is None else high
+            if not bounds[0, k] <= start[k] <= bounds[1, k] or low == high is not None:
+                raise HepgofError(
+                    f"{name!r} starts at {start[k]:g}, which must be within its limits {(low, high)}"
+                )
+        regions, counts = Regions.of(self._histogram), self._one(start)
+        regions.refuse(
+            ~np.isfinite(counts), "the function gives {value} at its starting values, in {bin}", counts
+        )
+        require_positive(regions, counts, "the function, at its starting values,")
+        steps = _STEP * np.where(start != 0, np.abs(start), 1)
+        probes = np.clip(start + 1e3 * steps * np.array([[0], [1], [-2]]), *bounds)
+        effect = Numeric(partial(self._counts, norms, self._broadcasts(probes)), steps, bounds)
+        prediction = Prediction(regions, np.ones(len(counts)), np.zeros(len(counts)), effect)
+        return prediction, replace(auxiliary, starts=bool(free))
+
+    @cached_property
+    def _histogram(self) -> Histogram:
+        edges = [self.edges] if np.isscalar(self.edges[0]) else self.edges
+        return Histogram(np.zeros([max(len(axis) - 1, 1) for axis in edges]), edges=edges)
+
+    @cached_property
+    def _centres(self) -> Array:
+        grids = np.meshgrid(*((axis[1:] + axis[:-1]) / 2 for axis in self._histogram.edges), indexing="ij")
+        return grids[0] if len(grids) == 1 else np.stack(grids)
+
+    def _one(self, theta: Array) -> Array:
+        counts = np.asarray(self.function(self._centres, **dict(zip(self.start, theta, strict=False))), float)
+        if counts.shape not in ((), self._histogram.shape):
+            raise HepgofError(
+                f"the function gives shape {counts.shape} for bins of shape {self._histogram.shape}"
+            )
+        return np.broadcast_to(counts, self._histogram.shape).ravel()
+
+    def _many(self, theta: Array) -> Array:
+        shape = self._histogram.shape
+        columns = theta.T.reshape(theta.shape[1], len(theta), *(1,) * len(shape))
+        counts = self.function(self._centres, **dict(zip(self.start, columns, strict=False)))
+        return np.broadcast_to(counts, (len(theta), *shape)).reshape(len(theta), -1)
+
+    @np.errstate(all="ignore")
+    def _broadcasts(self, probes: Array) -> bool:
+        try:
+            return np.allclose(self._many(probes), [self._one(theta) for theta in probes], rtol=1e-10, atol=0)
+        except Exception:  # whatever a function of scalars does with arrays
+            return False
+
+    def _counts(self, norms: Array, broadcasts: bool, theta: Array) -> Array:
+        counts = self._many(theta) if broadcasts else np.array([self._one(row) for row in theta])
+        return counts * np.exp(theta @ norms)[:, None]
+
+
+def observe_histogram(model: Any, data: Any) -> Observation:
+    """Histogram data against a `DensityModel`, in the data's bins.
+
+    Without flow bins, a test of the shape alone is of the shape between the outermost edges.
+    """
+    histogram = Histogram.of(data)
+    if len(histogram.edges) != len(model.labels) or not all(
+        isinstance(e, np.ndarray) for e in histogram.edges
+    ):
+        raise HepgofError(
+            f"a histogram tested against this distribution needs {len(model.labels)} axes with bin edges"
+        )
+    regions, reference, start = Regions.of(histogram), model.reference, model.center.copy()
+    counts = regions.read_counts(histogram).values
+    if not counts.any() and not model.tests_rate:
+        raise HepgofError("the data have no events; is the selection empty?")
+    if free := model.morphing.free:  # start from the unbinned fit of events spread evenly over their bins
+        rng, inner = np.random.default_rng(0), histogram.values[histogram.inner]
+        cells = rng.choice(inner.size, int(min(inner.sum(), 20_000)), p=inner.ravel() / max(inner.sum(), 1))
+        places = zip(histogram.edges, np.unravel_index(cells, inner.shape), strict=True)
+        x = np.column_stack([rng.uniform(edges[i], edges[i + 1]) for edges, i in places])
+        spread = type(model)(replace(reference, size=None), model.seed).observe(x)
+        model, start = spread.model, spread.fitted
+    if not model.tests_rate:
+        reference = replace(reference, size=reference.size or int(counts.sum()))
+    steps = _STEP * np.maximum(np.abs(start), 1e-2 * np.abs(start[:free]).max(initial=0) if free else 1)
+    effect = Numeric(
+        partial(_yields, model, histogram), steps + (steps == 0) * _STEP, np.array(model.morphing.limits)
+    )
+    prediction = Prediction(regions, np.ones(len(regions)), np.zeros(len(regions)), effect)
+    values = np.append(start[:free], model.auxiliary.values[free:])
+    auxiliary = replace(model.auxiliary, values=values, starts=bool(free))
+    observation = BinnedModel(reference, model.seed, (prediction, auxiliary)).observe(histogram)
+    observation.model.seen = "binned " + repr(
+        [histogram.flow, [edges.tolist() for edges in histogram.edges], counts.sum()]
+    )
+    return replace(observation, reason=observation.reason or "the data are a histogram")
+
+
+def _yields(model: Any, histogram: Histogram, theta: Array) -> Array:
+    counts = model.bin_yields(dict(enumerate(histogram.edges)), theta)
+    kept = (slice(1 - under, None if over else -1) for under, over in histogram.flow)
+    return counts.reshape(len(theta), *(n + 2 for n in histogram.shape))[:, *kept].reshape(len(theta), -1)
