@@ -63,7 +63,7 @@ def expand(pattern: str, folder: Path) -> list[tuple[str, str | None]]:
     if local.exists() or not glob.has_magic(path):
         return [(str(local), tree)]
     pattern = str(Path(path).expanduser())
-    matches = sorted(glob.glob(pattern, root_dir=folder, recursive=True))
+    matches = sorted(glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
     if not matches:
         raise HepgofError(f"no file matches {local}")
     return [(str(folder / match), tree) for match in matches]

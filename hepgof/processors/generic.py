@@ -11,6 +11,7 @@ import numpy as np
 from hepgof.errors import HepgofError, suggest
 from hepgof.processors.collection import EVENT_NUMBERS, Collected
 from hepgof.processors.expressions.scope import Branches, Scope, canonical
+from hepgof.processors.expressions.syntax import parse
 from hepgof.processors.expressions.values import to_awkward
 from hepgof.processors.pieces import ALL_EVENTS, NOMINAL, SEARCH, Chunk, Piece, Rows, apply_cuts, gather
 from hepgof.types import Array
@@ -41,6 +42,20 @@ class Recipe:
     generator_weight: str | None = None
     numbers: tuple[str, ...] | None = None  # by default NanoAOD's, where the file has them
     varies: bool = True  # whether to keep the variations that the analyst's processor gives
+
+    def names(self) -> set[str]:
+        """Every name in its expressions."""
+        groups = [self.columns, self.binned, self.definitions, *self.regions.values()]
+        texts = [
+            self.weight,
+            self.generator_weight,
+            *(EVENT_NUMBERS if self.numbers is None else self.numbers),
+        ]
+        for change in self.changes.values():
+            groups.append(change.shift)
+            texts += [change.weight, change.factor]
+        texts += [text for group in groups for text in group.values()]
+        return {canonical(name) for text in filter(None, texts) for name in parse(text).names()}
 
 
 @dataclass(frozen=True, eq=False)

@@ -44,14 +44,12 @@ def digest_of_files(paths: list[Path]) -> str:
 
 def describe(error: BaseException) -> str:
     """An exception in one line, with the innermost place in code that is not a library's."""
-    frames = traceback.extract_tb(error.__traceback__)
-    own = str(Path(__file__).parents[1])
-    theirs = [
-        f
-        for f in frames
-        if "-packages" not in f.filename and not f.filename.startswith((own, "<", sys.base_prefix))
-    ]
-    place = f" (line {theirs[-1].lineno} of {Path(theirs[-1].filename).name})" if theirs else ""
+    libraries = (str(Path(__file__).parents[1]), sys.base_prefix, "<frozen")
+    place = ""
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        file = frame.f_globals.get("__file__", "<frozen")  # code that was sent by value has no co_filename
+        if "-packages" not in file and not file.startswith(libraries):
+            place = f" (line {line} of {Path(file).name})"
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}{place}"
 
 

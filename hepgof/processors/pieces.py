@@ -81,7 +81,7 @@ def gather(columns: list[Array], entries: Array) -> Array:
     """Some entries of each column, as one table."""
     values = np.empty((len(entries), len(columns)))
     for j, column in enumerate(columns):
-        values[:, j] = column if len(column) == len(entries) else column[entries]
+        values[:, j] = column if len(column) == len(entries) else column.take(entries)
     return values
 
 
@@ -89,9 +89,11 @@ def apply_cuts(
     cuts: dict[str, Array], mask: Array, weights: Array | None, flow: dict[str, tuple[int, float]] | None
 ) -> Array:
     """The events that pass each cut in turn. `flow` gets how many are left after each."""
+    if flow is not None and weights is not None and not np.isfinite(weights).all():
+        weights = np.nan_to_num(weights, posinf=0, neginf=0)  # those of selected events are refused later
     for name, passed in cuts.items():
         mask = mask & passed
         if flow is not None:
             count = int(np.count_nonzero(mask))
-            flow[name] = count, float(count if weights is None else np.nansum(weights * mask))
+            flow[name] = count, float(count if weights is None else (weights * mask).sum())
     return mask

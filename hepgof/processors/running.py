@@ -8,14 +8,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import uproot
 from coffea import nanoevents
 from coffea.processor import Runner
 from coffea.processor.executor import ExecutorBase, WorkItem
 
 from hepgof.errors import HepgofError
 from hepgof.inference.executors import map_blocks
+from hepgof.processors.expressions.scope import canonical
 from hepgof.processors.files import File, UnreadableError, is_parquet
-from hepgof.processors.generic import RECIPE
+from hepgof.processors.generic import RECIPE, Extractor
 from hepgof.processors.loading import describe
 from hepgof.processors.pieces import Chunk, Piece
 
@@ -32,7 +34,7 @@ Sink = Callable[[Chunk, Piece | UnreadableError], None]
 
 def run_chunks(
     chunks: Sequence[Chunk],
-    processor: Any,
+    extractor: Extractor,
     sink: Sink,
     *,
     schema: str = "flat",
@@ -40,28 +42,26 @@ def run_chunks(
     executor: Any = None,
 ) -> None:
     """Hand `sink` each chunk's piece, or the reason why its file cannot be read. Other errors are raised."""
+    wanted = _Wanted(None)
+    if extractor.processor is None and schema == "flat":
+        wanted.names = {name for recipe in extractor.recipes.values() for name in recipe.names()}
     for form in ("root", "parquet"):
-        ours = [chunk for chunk in chunks if is_parquet(chunk.filename) == (form == "parquet")]
-        items = [
-            WorkItem(
-                chunk.dataset,
-                chunk.filename,
-                chunk.tree,
-                chunk.start,
-                chunk.stop,
-                uuid.UUID(chunk.uuid).bytes,  # type: ignore[arg-type]
-                {**(metadata or {}).get((chunk.dataset, chunk.filename), {}), RECIPE: chunk.dataset},
-            )
-            for chunk in ours
-        ]
-        if items:
-            streaming = _Streaming(
-                workers=executor, sink=lambda k, outcome, ours=ours: sink(ours[k], outcome)
-            )
-            runner = Runner(
-                streaming, schema=getattr(nanoevents, _SCHEMAS[schema]), format=form, metadata_cache={}
-            )
-            runner.run(items, processor)
+        if not (ours := [chunk for chunk in chunks if is_parquet(chunk.filename) == (form == "parquet")]):
+            continue
+        options: dict[str, Any] = {"iteritems_options": {"filter_name": wanted}} if form == "root" else {}
+        if form == "root" and not any("://" in chunk.filename for chunk in ours):  # plain reads are quicker
+            options["uproot_options"] = {"handler": uproot.MultithreadedFileSource, "use_threads": False}
+        streaming = _Streaming(workers=executor, wanted=wanted, chunks=ours, sink=sink)
+        runner = Runner(
+            streaming, schema=getattr(nanoevents, _SCHEMAS[schema]), format=form, metadata_cache={}
+        )
+        runner.run([_item(chunk, metadata or {}) for chunk in ours], extractor, **options)
+
+
+def _item(chunk: Chunk, metadata: Mapping[tuple[str, str], Mapping[str, Any]]) -> WorkItem:
+    about = {**metadata.get((chunk.dataset, chunk.filename), {}), RECIPE: chunk.dataset}
+    identity: Any = uuid.UUID(chunk.uuid).bytes
+    return WorkItem(chunk.dataset, chunk.filename, chunk.tree, chunk.start, chunk.stop, identity, about)
 
 
 def first_events(file: File, count: int) -> Any:
@@ -75,21 +75,36 @@ def first_events(file: File, count: int) -> Any:
 
 
 @dataclass
+class _Wanted:
+    """Picks the branches that names could refer to. Describing all of a wide tree costs more than reading."""
+
+    names: set[str] | None  # None for all
+
+    def __call__(self, branch: str) -> bool:
+        branch = f"_{canonical(branch)}_"
+        return self.names is None or any(branch in f"_{name}_" for name in self.names)
+
+
+@dataclass
 class _Streaming(ExecutorBase):
     """A coffea executor that accumulates nothing."""
 
     workers: Any = None
+    wanted: Any = None
+    chunks: Sequence[Chunk] = ()
     sink: Any = None
 
     def __call__(
         self, items: Sequence[WorkItem], function: Any, accumulator: Any
     ) -> tuple[dict[str, Any], int]:
-        for k, outcome in map_blocks(self.workers, partial(_attempt, function), items):
-            self.sink(k, outcome)
+        for k, outcome in map_blocks(self.workers, partial(_attempt, function, self.wanted), items):
+            self.sink(self.chunks[k], outcome)
         return {"out": {}}, 0
 
 
-def _attempt(function: Any, item: WorkItem, attempts: int = _ATTEMPTS) -> Piece | UnreadableError:
+def _attempt(
+    function: Any, wanted: _Wanted, item: WorkItem, attempts: int = _ATTEMPTS
+) -> Piece | UnreadableError:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings(
@@ -97,6 +112,9 @@ def _attempt(function: Any, item: WorkItem, attempts: int = _ATTEMPTS) -> Piece 
             )  # about branches that nobody reads
             return function(item)["out"].pieces()[0]
     except Exception as error:
+        if wanted.names is not None:  # with every branch in sight, the message can suggest a spelling
+            wanted.names = None
+            return _attempt(function, wanted, item)
         cause = error.__cause__ or error
         if isinstance(cause, HepgofError):
             raise HepgofError(f"{item.filename}: {cause}") from None
@@ -105,7 +123,7 @@ def _attempt(function: Any, item: WorkItem, attempts: int = _ATTEMPTS) -> Piece 
         if attempts == 1:
             entries = f"entries {item.entrystart} to {item.entrystop}"
             return UnreadableError(f"cannot read {entries} of {item.filename}: {describe(cause)}")
-    return _attempt(function, item, attempts - 1)
+    return _attempt(function, wanted, item, attempts - 1)
 
 
 def _is_unreadable(error: BaseException, cause: BaseException) -> bool:

@@ -36,6 +36,16 @@ class Node:
     value: Any
     operands: tuple["Node", ...] = ()
 
+    def names(self) -> set[str]:
+        """The names that it reads."""
+        found, waiting = set(), [self]
+        while waiting:
+            node = waiting.pop()
+            waiting += node.operands
+            if node.kind == "name":
+                found.add(node.value)
+        return found
+
 
 @lru_cache(maxsize=4096)
 def parse(text: str) -> Node:

@@ -47,6 +47,12 @@ def from_awkward(array: Any, what: str) -> Array | Lists:
         raise HepgofError(f"{what!r} holds {parts or 'lists of lists, which need a processor'}")
     if array.ndim == 1:
         return _widened(ak.to_numpy(array))
+    layout = array.layout
+    if isinstance(layout, ak.contents.ListOffsetArray) and layout.content.is_numpy:  # the usual case
+        offsets = np.asarray(layout.offsets.data, np.int64)
+        lists = Lists(np.diff(offsets), _widened(np.asarray(layout.content.data)[offsets[0] : offsets[-1]]))
+        vars(lists)["starts"] = offsets[:-1] - offsets[0]
+        return lists
     counts = np.ma.filled(ak.to_numpy(ak.num(array)), 0)
     return Lists(counts, _widened(ak.to_numpy(ak.flatten(array))))
 
@@ -70,7 +76,8 @@ def without(values: Array, missing: Array) -> Array:
         return values
     if values.dtype.kind in "US":
         return np.where(missing, "", values)
-    return np.where(missing, np.nan, values.astype(np.float32 if is_truth(values) else float, copy=False))
+    blank = np.array([0, np.nan], np.float32 if is_truth(values) else float)
+    return np.asarray(values + blank.take(np.asarray(missing).view(np.uint8)))  # faster than np.where
 
 
 def is_truth(values: Array) -> bool:
@@ -143,6 +150,7 @@ def index(value: Any, position: Any, from_end: bool = False) -> Array | Lists:
 
 
 def _pick(flat: Array, starts: Array, counts: Array, position: Array) -> Array:
-    there = (position >= 0) & (position < counts)
-    rows = np.where(there, starts + position, 0).astype(np.int64, copy=False)
-    return without(flat[rows] if len(flat) else np.zeros(len(rows), flat.dtype), ~there)
+    if position.dtype.kind == "f":
+        position = np.nan_to_num(position, nan=-1).clip(-1, len(flat)).astype(np.int64)
+    picked = flat.take(starts + position, mode="clip") if len(flat) else np.zeros(len(starts), flat.dtype)
+    return without(picked, (position < 0) | (position >= counts))
