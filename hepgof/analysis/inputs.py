@@ -53,11 +53,10 @@ class Inputs:
     @cached_property
     def observed(self) -> Dataset:
         """The search region's data."""
-        dataset = self.extraction.dataset(self.searched)
+        predicted, dataset = self.prediction.nominal(), self.extraction.dataset(self.searched)
         events = dataset.samples[SEARCH, NOMINAL] = _counted(dataset.samples[SEARCH, NOMINAL])
         if not len(events):
             raise HepgofError(empty_selection("the data", [dataset.cutflow]))
-        predicted = self.prediction.nominal()
         events.aligned(next(iter(predicted.values())), "the data")
         self._require_distinct(predicted, [(self.searched, events)])
         if len(dataset.numbers) > 1 and (repeats := _repeats(list(dataset.numbers.values()))):

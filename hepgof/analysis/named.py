@@ -21,6 +21,11 @@ def is_method(name: str) -> bool:
     return isinstance(found, type) and issubclass(found, Method)
 
 
+def variants_of(kind: type) -> list[str]:
+    """A method's other constructors, such as `published`."""
+    return [key for key, value in vars(kind).items() if isinstance(value, staticmethod) and key[0] != "_"]
+
+
 def entries_of(items: list[Any], kind: str) -> Iterator[tuple[Callable[..., Any], dict[str, Any]]]:
     """The class and the settings of each "method" or "constraint". `Class.factory` names a static method."""
     for item in items:
@@ -40,9 +45,7 @@ def _find(written: str, kind: str) -> Callable[..., Any]:
     found = getattr(hepgof, name)
     if not factory:
         return found
-    factories = [
-        key for key, value in vars(found).items() if isinstance(value, staticmethod) and key[0] != "_"
-    ]
+    factories = variants_of(found)
     if factory not in factories:
         raise HepgofError(f"{name} has no variant {factory!r}; {suggest(factory, factories)}")
     return getattr(found, factory)

@@ -41,6 +41,14 @@ def save_closure(output: Path, study: Closure, inputs: str) -> None:
     write_json(output / "closure.json", study.to_dict())
 
 
+def save_selection(output: Path, selection: Any) -> None:
+    """Write selection.json, and the plot of t's percentiles against the clip."""
+    from hepgof.report import plots
+
+    _save_plot(output / "selection.png", plots.clip_scan(selection))
+    write_json(output / "selection.json", selection.to_dict())
+
+
 def write_pages(
     output: Path, config: Path, inputs: Inputs, calibration: Calibration, result: Result | None
 ) -> Path:

@@ -15,6 +15,7 @@ from hepgof.analysis.extraction import Bars, Extraction, no_bars
 from hepgof.analysis.inputs import Inputs
 from hepgof.analysis.keeping import Resuming, Stamp, load_calibration, save_calibration
 from hepgof.analysis.reading import read_config
+from hepgof.analysis.selecting import selected_methods
 from hepgof.errors import HepgofError
 from hepgof.inference.calibration import Calibration, calibrate
 from hepgof.inference.closure import Closure, closure
@@ -91,7 +92,7 @@ class Analysis:
         data, seen = (inputs.data, self._data_digest) if at_fit else (None, "")
         path = self._calibration_path
         stored, stamp = self._stored() if shard is None else (None, None)
-        calibration = None
+        calibration, methods = None, stored.methods if stored else selected_methods(self)
         with self.bars("Throwing toys") as progress:
             running: dict[str, Any] = {"data": data, "executor": self._resuming, "progress": progress}
             if stored is not None and stamp is not None and stamp.data == seen:
@@ -101,7 +102,7 @@ class Analysis:
                     calibration = stored.extend(toys - stored.toys, **running)
             toys = max(toys, stored.toys if stored else 0)
             calibration = calibration or calibrate(
-                inputs.reference, inputs.methods, toys=toys, rng=self.config.seed, shard=shard, **running
+                inputs.reference, methods, toys=toys, rng=self.config.seed, shard=shard, **running
             )
         if shard is not None:
             path = merging.shard_path(self.output, "calibrate", shard).with_suffix(".npz")
@@ -136,7 +137,7 @@ class Analysis:
     def closure(self, *, toys: int = 200) -> Closure:
         """Throw toys with each nuisance truly at ±1σ, and write the table and its plot."""
         inputs = self.inputs
-        reference, methods = inputs.reference, inputs.methods
+        reference, methods = inputs.reference, selected_methods(self)
         with self.bars("Closure toys") as progress:
             study = closure(
                 reference,
