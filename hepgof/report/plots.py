@@ -5,8 +5,8 @@ None of them uses pyplot: save one with `plot.figure.savefig(path)`, or leave it
 
 from hepgof.report.distributions import edf, projection, ranking
 from hepgof.report.fits import correlations, null_distribution, pulls, toys
-from hepgof.report.selection import clip_scan
 from hepgof.report.residuals import residuals
+from hepgof.report.selection import clip_scan
 from hepgof.report.studies import closure, power, significance_by_size
 
 __all__ = [
