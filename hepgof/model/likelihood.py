@@ -47,9 +47,8 @@ class Likelihood:
         value, slopes = self.integral(coefficients, rows)
         slopes -= self.excess[rows]
         precision = self.precision if len(self.precision) == 1 else self.precision[rows]
-        curvature, tilt = ((precision @ part[:, :, None])[:, :, 0] for part in (nu, self.center[rows]))
-        pull = curvature - tilt
-        value += (self.penalty * (alpha**2).sum(1) + (nu * (pull - tilt)).sum(1)) / 2
+        auxiliary, pull = auxiliary_loss(nu, self.center[rows], precision)
+        value += self.penalty * (alpha**2).sum(1) / 2 + auxiliary
         value -= (coefficients * self.excess[rows]).sum(1)
         gradient = slopes[:, : x.shape[1]] + xp.concat([self.penalty * alpha, pull], axis=1)
         gradient[:, rank + self.curved] += slopes[:, x.shape[1] :] * nu[:, self.curved]
@@ -76,6 +75,12 @@ class Likelihood:
         """The minimum, from `start` and a guess of the inverse Hessian."""
         first = None if start.any() else replace(self, blocks=())(start, None)  # at h = 0 the integral is 0
         return minimise(self.xp, self, start, inverse, TOLERANCE, first)
+
+
+def auxiliary_loss(nu: Any, center: Any, precision: Any) -> tuple[Any, Any]:
+    """-log [L(ν | A) / L(0 | A)] for each toy, and its gradient."""
+    curvature, tilt = ((precision @ part[:, :, None])[:, :, 0] for part in (nu, center))
+    return (nu * (curvature / 2 - tilt)).sum(1), curvature - tilt
 
 
 def invert(hessian: Array) -> Array:

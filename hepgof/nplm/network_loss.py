@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from hepgof.model.likelihood import auxiliary_loss
 from hepgof.nplm import network
 from hepgof.nplm.device import block_elements, tensor
 from hepgof.nplm.network import Layers, Network
@@ -90,9 +91,8 @@ class NetworkLoss:
             if powers.shape[2]:
                 columns += torch.bmm(slopes, block.response.expand(len(h), -1, -1).mT)
         if powers.shape[2]:
-            shift = parameters[:, size:] - self.center
-            pull = (self.precision @ shift[:, :, None])[:, :, 0]
-            value += (shift * pull).sum(1) / 2
+            auxiliary, pull = auxiliary_loss(parameters[:, size:], self.center, self.precision)
+            value += auxiliary
             gradient[:, size:] = pull + self._chain(parameters, columns.mT)[:, :, 0]
         return value, gradient
 
