@@ -9,6 +9,7 @@ import typer
 from hepgof.cli import analysis
 from hepgof.cli.compare import compare
 from hepgof.cli.monitor import calibrate_monitor, monitor
+from hepgof.cli.select import select
 from hepgof.errors import HepgofError
 
 app = typer.Typer(
@@ -21,6 +22,7 @@ app = typer.Typer(
 )
 for _command in analysis.COMMANDS:
     app.command()(_command)
+app.command()(select)
 app.command("test")(compare)
 app.command("monitor-calibrate")(calibrate_monitor)
 app.command("monitor")(monitor)

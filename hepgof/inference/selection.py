@@ -15,6 +15,7 @@ from scipy import stats
 
 from hepgof.errors import HepgofError
 from hepgof.inference.calibration import MAX_TOYS, prepare
+from hepgof.inference.result import FORMAT_VERSION, plain
 from hepgof.inference.toys import Job, throw
 from hepgof.io import storage
 from hepgof.model.base import Model
@@ -86,17 +87,22 @@ class NetworkSelection:
         if self.chosen is None:
             tried = ", ".join(map(str, dict.fromkeys(trial.layers for trial in self.trials)))
             raise HepgofError(
-                f"no weight clip makes t follow a χ² for the layers {tried}; try smaller ones, or give layers "
-                "and weight_clip yourself: the p-value from toys is valid for any"
+                f"no weight clip makes t follow a χ² for the layers {tried}; try smaller ones, or give "
+                "layers and weight_clip yourself: the p-value from toys is valid for any"
             )
         return replace(self.settings, layers=self.chosen.layers, weight_clip=self.chosen.weight_clip)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for strict JSON."""
+        trials = [vars(t) | {"pvalue": t.pvalue, "selected": t is self.chosen} for t in self.trials]
+        return plain({"format_version": FORMAT_VERSION, "trials": trials})
 
     def __repr__(self) -> str:
         found = self.chosen and f"layers {self.chosen.layers}, weight clip {self.chosen.weight_clip:g}"
         return f"<NetworkSelection: {found or 'no compatible network'}>"
 
     def __str__(self) -> str:
-        lines = [f"{'layers':<16}{'ndof':>5}{'clip':>8}{'toys':>6}{'converged':>11}{'mean t':>9}{'KS p':>10}"]
+        lines = ["layers           ndof    clip  toys  converged   mean t      KS p"]
         for t in sorted(self.trials, key=lambda trial: (-trial.ndof, trial.layers, trial.weight_clip)):
             lines.append(
                 f"{t.layers!s:<16}{t.ndof:>5}{t.weight_clip:>8g}{len(t.statistic):>6}{t.converged.sum():>11}"
@@ -136,18 +142,20 @@ def select_network(
     )
     if toys is not None and (toys := calibration.toys) < _FEWEST_TOYS:
         raise HepgofError(f"selection needs at least {_FEWEST_TOYS} toys a step, not {toys}")
-    steps = [Trial(**step) for step in stored.get("steps", ())]
-    training = replace(method, layers=None, weight_clip=None, device="auto")
-    fingerprint = storage.digest([reference, training, calibration.seed]) if checkpoint else None
+    steps = {key: Trial(**step) for key, step in stored.get("steps", {}).items()}
+    fingerprint = storage.digest([reference, method.training, calibration.seed]) if checkpoint else None
     if stored and stored["fingerprint"] != fingerprint:
         raise HepgofError(
-            f"{checkpoint} is the selection of another reference, optimiser or seed; delete it or name another file"
+            f"{checkpoint} is the selection of another reference, optimiser or seed; "
+            "delete it or name another file"
         )
 
     def keep() -> None:
         if checkpoint:
-            content = {"fingerprint": fingerprint, "seed": calibration.seed, "steps": list(map(vars, steps))}
-            storage.save(checkpoint, _KIND, content)
+            done = {key: vars(step) for key, step in steps.items()}
+            storage.save(
+                checkpoint, _KIND, {"fingerprint": fingerprint, "seed": calibration.seed, "steps": done}
+            )
 
     if not stored:
         keep()  # a path that cannot be written fails before any toy is thrown
@@ -159,33 +167,27 @@ class _Steps:
     """Throws the steps of a search, or recalls those that are known."""
 
     toys: int | None
-    known: list[Trial]
+    known: dict[tuple[Any, ...], Trial]
     keep: Callable[[], None] = lambda: None
     executor: Any = None
     progress: Progress | None = None
 
-    def __call__(self, model: Model, method: NeuralNPLM, number: int, repeat: int) -> Trial:
-        """Step `number` of an architecture's search, whose clip has been tried `repeat` times before."""
+    def __call__(self, model: Model, method: NeuralNPLM, number: int) -> Trial:
+        """Step `number` of an architecture's search. Each step has toys of its own."""
         assert method.layers is not None and method.weight_clip is not None
         toys = self.toys or (200 if len(model.as_events().features) == 1 else 50)
-        key = method.layers, method.weight_clip, toys
-        same = [step for step in self.known if (step.layers, step.weight_clip, len(step.statistic)) == key]
-        if repeat < len(same):
-            return same[repeat]
-        statistic = method.freeze(model)
-        first = MAX_TOYS + number * toys  # beyond those of any calibration
-        job = Job(model, [statistic], model.auxiliary.values)
-        table = throw(job, range(first, first + toys), self.executor, self.progress)
-        t = table.statistic[:, 0]
-        if failed := int(np.isnan(t).sum()):
-            raise HepgofError(
-                f"the fit failed in {failed} of {toys} toys; is one of the nuisances redundant?"
-            )
-        self.known.append(
-            Trial(tuple(method.layers), statistic.network.size, method.weight_clip, t, table.converged[:, 0])
-        )
-        self.keep()
-        return self.known[-1]
+        layers, clip = tuple(method.layers), method.weight_clip
+        if (key := (layers, clip, number, toys)) not in self.known:
+            statistic = method.freeze(model)
+            first = MAX_TOYS + number * toys  # beyond those of any calibration
+            job = Job(model, [statistic], model.auxiliary.values)
+            table = throw(job, range(first, first + toys), self.executor, self.progress)
+            t = table.statistic[:, 0]
+            if failed := int(np.isnan(t).sum()):
+                raise HepgofError(f"the fit failed in {failed} of {toys} toys; is a nuisance redundant?")
+            self.known[key] = Trial(layers, statistic.network.size, clip, t, table.converged[:, 0])
+            self.keep()
+        return self.known[key]
 
 
 def select_on(
@@ -210,7 +212,7 @@ def select_on(
     if not np.iterable(choices) or not len(choices):
         raise HepgofError(f"candidates must be a list of layers, such as [(4,), (5, 5)], not {candidates!r}")
     sizes = {layers: checked_network(features, layers).size for layers in map(hidden_layers, choices)}
-    steps, trials, chosen = steps or _Steps(None, []), [], None
+    steps, trials, chosen = steps or _Steps(None, {}), [], None
     first = method.weight_clip or _rounded(8 / features**0.9)  # near the published clips
     for layers in sorted(sizes, key=sizes.__getitem__, reverse=True):
         tried, chosen = _search(model, replace(method, layers=layers), first, steps)
@@ -221,12 +223,12 @@ def select_on(
 
 
 def _search(model: Model, method: NeuralNPLM, clip: float, steps: _Steps) -> tuple[list[Trial], Trial | None]:
-    """One architecture's trials, and the compatible one. A clip that looks right is tried again to be sure."""
+    """One architecture's trials, and the compatible one. A clip that looks right is tried twice."""
     done: dict[float, list[Trial]] = {}
     trials: dict[float, Trial] = {}
     for number in range(_MOST_STEPS):
         parts = done.setdefault(clip, [])
-        parts.append(steps(model, replace(method, weight_clip=clip), number, len(parts)))
+        parts.append(steps(model, replace(method, weight_clip=clip), number))
         trials[clip] = trial = replace(
             parts[0],
             statistic=np.concatenate([part.statistic for part in parts]),

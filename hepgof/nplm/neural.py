@@ -81,19 +81,25 @@ class NeuralNPLM(Method):
                     raise HepgofError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}")
                 object.__setattr__(self, name, int(value))
 
-    @classmethod
+    @staticmethod
     def published(
-        cls,
-        layers: Sequence[int] = (4,),
-        weight_clip: float = 8.0,
-        epochs: int = 300_000,
-        device: str = "auto",
+        *, layers: Sequence[int] = (4,), weight_clip: float = 8.0, epochs: int = 300_000, device: str = "auto"
     ) -> "NeuralNPLM":
         """The papers' training: full-batch Adam from one start, on the features as they are given."""
-        return cls(layers, weight_clip, device, optimiser="adam", steps=epochs, scale=False)
+        return NeuralNPLM(layers, weight_clip, device, optimiser="adam", steps=epochs, scale=False)
+
+    @property
+    def needs_selection(self) -> bool:
+        """Whether the layers or the clip are still to be selected."""
+        return self.layers is None or self.weight_clip is None
+
+    @property
+    def training(self) -> "NeuralNPLM":
+        """The settings that a selection's toys depend on, apart from those that it selects."""
+        return replace(self, layers=None, weight_clip=None, device="auto")
 
     def freeze(self, model: Model) -> "NetworkFits":
-        if self.layers is None or self.weight_clip is None:
+        if self.needs_selection:
             # The one import against the package's order: selection throws toys, through the one toy loop.
             from hepgof.inference.selection import select_on
 
@@ -106,7 +112,8 @@ def hidden_layers(layers: Any) -> tuple[int, ...]:
     widths = tuple(layers) if np.iterable(layers) else (layers,)
     if not widths or not all(_whole(width, MAX_PARAMETERS) for width in widths):
         raise HepgofError(
-            f"layers must be the hidden layers' widths, from 1 to {MAX_PARAMETERS}, such as (5, 5); not {layers!r}"
+            f"layers must be the hidden layers' widths, from 1 to {MAX_PARAMETERS}, such as (5, 5); "
+            f"not {layers!r}"
         )
     return tuple(map(int, widths))
 
