@@ -20,17 +20,13 @@ def per_toy(reference: hepgof.Reference, toys: int) -> float:
     start = time.process_time()
     calibration = hepgof.calibrate(reference, hepgof.Deviance(), toys=toys, rng=1)
     seconds = time.process_time() - start
-    null = calibration.null_distribution
-    print(
-        f"  hepgof: {toys:,} toys in {seconds:.2f} s; mean {null.mean():.2f}; {(~calibration.converged).sum()} unconverged"
-    )
+    null, failed = calibration.null_distribution, (~calibration.converged).sum()
+    print(f"  hepgof: {toys:,} toys in {seconds:.2f} s; mean {null.mean():.2f}; {failed} unconverged")
     return seconds / toys
 
 
 def compare(peer: str, theirs: float, ours: float, target: int) -> None:
-    print(
-        f"  {peer}: {1e3 * theirs:.1f} ms a toy; hepgof is {theirs / ours:.0f} times as fast (target {target})"
-    )
+    print(f"  {peer}: {1e3 * theirs:.1f} ms a toy; {theirs / ours:.0f} times slower (target {target})")
 
 
 def against_iminuit(fits: int = 100) -> None:
@@ -52,7 +48,7 @@ def against_iminuit(fits: int = 100) -> None:
             m = nominal * np.exp(nu @ first + nu**2 / 2 @ second)
             return 2 * (m - y + y * np.log(np.maximum(y, 1) / m)).sum() + ((nu - centre) ** 2).sum()
 
-        Minuit(cost, np.zeros(10)).migrad()
+        Minuit(cost, np.zeros(10), name=[n.name for n in nuisances]).migrad()
     compare("iminuit", (time.process_time() - start) / fits, ours, 100)
 
 

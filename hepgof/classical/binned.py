@@ -84,7 +84,7 @@ class _Frozen(Statistic):
             for name, part, rows in self.counter.regions
         }
         used = int(found.used.sum())
-        details = (regions[""] if "" in regions else {"regions": regions}) | self.counter.details
+        details = regions.get("", {"regions": regions}) | self.counter.details
         details |= {
             "auxiliary_share": max(statistic - float(terms[: len(self.counter.regions)].sum()), 0.0),
             "degrees_of_freedom": {"bins": used, "free_parameters": used - ndof},

@@ -51,8 +51,8 @@ class Auxiliary:
             if count := _shared(data, events):
                 by_ids = data.ids is not None and events.ids is not None
                 raise HepgofError(
-                    f"{count} data events are in both the search region and the control region {name!r}, judged "
-                    f"by their {'ids' if by_ids else 'equal rows'}; make the two selections exclusive"
+                    f"{count} data events are in both the search region and the control region {name!r}, "
+                    f"judged by their {'ids' if by_ids else 'equal rows'}; make the selections exclusive"
                 )
 
     def to_dict(self) -> dict[str, Any]:
@@ -181,7 +181,7 @@ def _shared(first: Sample, second: Sample) -> int:
         return 0
     rows = [np.ascontiguousarray(s.values).view(f"V{8 * s.values.shape[1]}").ravel() for s in (first, second)]
     distinct = [np.unique(part) for part in rows]
-    count = len(np.intersect1d(*distinct, assume_unique=True))
+    count = len(np.intersect1d(distinct[0], distinct[1], assume_unique=True))
     repeats = [len(part) - len(unique) for part, unique in zip(rows, distinct, strict=True)]
     # Rounded values meet by chance between the samples about as often as they do within them.
     chance = 2 * len(first) * len(second) * sum(repeats) / (len(first) ** 2 + len(second) ** 2)

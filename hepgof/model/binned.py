@@ -61,19 +61,21 @@ class BinnedModel(Model):
         elif source is None:
             auxiliary = fit_auxiliary(reference)
             source = from_histograms(reference, auxiliary.names), auxiliary
-        self.prediction, self.auxiliary = source
+        self.prediction: Prediction = source[0]
+        self.auxiliary = source[1]
         self.blind = not self.auxiliary.starts
         self.totals: Array | None = None  # data plus simulated events in each bin, where toys keep them
         self.fit_health: dict[str, Any] = {}
         self.scheme = "Poisson draws" if self.tests_rate else "multinomial draws"
         self.expected = self._yield(self.auxiliary.values) if not self.blind else self._yield(None)
         size = len(self.auxiliary.names)
-        self.batch_size = int(np.clip(2**17 // max(len(self.prediction.base), size**2 // 16), 1, 4096))
+        self.batch_size = int(np.clip(2**16 // max(len(self.prediction.base), size**2 // 16), 1, 4096))
 
     def health(self) -> dict[str, Any]:
         return {"fit": self.fit_health} if self.fit_health else {}
 
     def draw(self, toys: range, at: Array) -> BinnedBatch:
+        np.empty(2**21)  # once glibc has freed so large a block, it reuses the fit's memory, which is faster
         prediction, bins = self.prediction, len(self.prediction.base)
         base, weight, ratio = prediction.base, prediction.weight, prediction.ratio(at)
         random = weight * _MOST_SIMULATED > base
@@ -111,7 +113,8 @@ class BinnedModel(Model):
             )
         if abs(found.beyond) > 0.5:
             model.notes += (
-                f"{found.beyond:.0f} data events are in flow bins that the prediction lacks, and are not tested.",
+                f"{found.beyond:.0f} data events are in flow bins that the prediction lacks, "
+                "and are not tested.",
             )
         if not found.covered.all() and (lost := prediction.base[~found.covered].sum()):
             model.notes += (
@@ -141,7 +144,8 @@ class BinnedModel(Model):
         empty = (counts.base[0] == 0) & (counts.data[0] > 0)
         if empty.any():
             model.notes += (
-                f"The data have events where the simulation has none, in {regions.bin_name(int(empty.argmax()))}"
+                f"The data have events where the simulation has none, in "
+                f"{regions.bin_name(int(empty.argmax()))}"
                 f"{f' and {empty.sum() - 1} more' if empty.sum() > 1 else ''}.",
             )
         if empty.any() or pooled[pooled < FEW * counts.weight[0] * result.ratio[0]].sum() > 0.1:

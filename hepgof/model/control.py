@@ -35,7 +35,7 @@ class Counted:
         self.gaussian, self.size = gaussian, len(names)
         self.more = sum(region.reference.size is not None for region in regions)
         unit, floating = np.eye(self.size + self.more), self.size
-        parts = [
+        parts: list[Any] = [
             ([count], [expected], [0.0], norm * unit[:, [k]], 0 * unit[:, [k]])
             for k, norm, count, expected in poisson
         ]
@@ -51,7 +51,8 @@ class Counted:
                 require_expected(prediction.regions, prediction.against(data), np.ones(len(data)))
             except HepgofError as error:
                 raise HepgofError(f"in the control region {region.name!r}: {error}") from None
-            assert isinstance(effect := prediction.effect, Templates)
+            effect = prediction.effect
+            assert isinstance(effect, Templates)
             first, second = (np.pad(part, ((0, self.more), (0, 0))) for part in (effect.first, effect.second))
             if region.reference.size is not None:
                 first[floating], floating = 1, floating + 1
@@ -64,7 +65,7 @@ class Counted:
         if not self.fit.converged[0] or (lowest := self.effect.log_ratio(self.fit.nu)[0]).min() < _VANISHED:
             name = names[int(np.abs(np.nan_to_num(self.fit.nu[0, : self.size])).argmax())]
             raise HepgofError(
-                f"the auxiliary counts do not determine {name!r}; if they hold no events, give it a constraint"
+                f"the auxiliary counts do not determine {name!r}; if they are all 0, give it a constraint"
             )
         self.found = self._constraint(self.fit)
         self.contents = self.counts.pooled(self.fit.ratio)[0] / np.exp(lowest)  # the nominal, as fitted
@@ -86,7 +87,7 @@ class Counted:
         from hepgof.model.minuit import fit_problem
 
         labels = [*names, *(f"normalisation {k + 1}" for k in range(self.more))]
-        touched = self.effect.first.any(axis=1) | self.effect.second.any(axis=1)
+        touched: Any = self.effect.first.any(axis=1) | self.effect.second.any(axis=1)
         wanted = [name for name, used in zip(names, touched, strict=False) if used]
         problem = Problem(self.counts, self.effect, self.fit.constraint)
         found = fit_problem(problem, self.fit.nu[0], labels, self.fit.precision[0], wanted[:_MOST_MINOS])

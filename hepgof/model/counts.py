@@ -96,7 +96,7 @@ def typical_weights(values: Array, variances: Array) -> Array:
 
 
 def bin_weights(values: Array, variances: Array, typical: Array) -> Array:
-    """s = variance / value. A bin of few events may have missed the heavy ones, so it leans to `typical`."""
+    """s = variance / value. A bin of few events may have missed heavy ones, so it leans to `typical`."""
     own = variances / np.maximum(np.maximum(values, np.sqrt(variances)), _TINY)
     known = np.clip(values / np.maximum(own * _WELL_KNOWN, _TINY), 0, 1)
     return own + (1 - known) * np.maximum(typical - own, 0)
@@ -123,7 +123,7 @@ class Fit:
         return self.counts.pooled(self.ratio)[0] > 1e-80
 
     def ndof(self) -> int:
-        """The first toy's bins, less the directions that only they determine. A constraint pays for itself."""
+        """The first toy's bins, less the directions that only they determine. Constraints cost none."""
         return int(self.used.sum()) + _rank(self.constraint.precision[0]) - _rank(self.precision[0])
 
     @cached_property
@@ -140,7 +140,7 @@ class Fit:
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")
 def fit(counts: Counts, effect: Effect, constraint: Constraint, start: Array) -> Fit:
-    """Maximise each toy's likelihood from `start`. Neither that nor `constraint` covers a free normalisation.
+    """Maximise each toy's likelihood from `start`. That and `constraint` omit a free normalisation.
 
     L-BFGS from one shared Hessian is quickest. Fisher scoring takes bounded models, and what that leaves.
     """

@@ -74,7 +74,7 @@ def _minuit(problem: Problem, start: Array, names: Sequence[str]) -> Minuit:
 
 
 def _summary(minuit: Minuit, minos: Sequence[str]) -> dict[str, Any]:
-    """Minuit calls a fit valid at a limit, with NaN errors, and where parameters are redundant; this does not."""
+    """Unlike Minuit's, this `valid` is false at a limit, with NaN errors, and for redundant parameters."""
     size, state, floated = minuit.npar, minuit.fmin, ~np.array(minuit.fixed)
     assert state is not None
     covariance = np.zeros((size, size)) if minuit.covariance is None else np.array(minuit.covariance)

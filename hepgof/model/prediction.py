@@ -69,9 +69,9 @@ def from_histograms(reference: Reference, names: Sequence[str]) -> Prediction:
         if reference.exact or part.variances is None:
             if not (reference.exact or is_whole(values[rows]).all()):
                 raise HepgofError(
-                    f"the prediction{f' of region {name!r}' if name else ''} is not whole counts and stores no "
-                    "variances: give them (hist's Weight storage, or Histogram(values, variances)), or say that "
-                    "it has no statistical error with Reference(..., exact=True)"
+                    f"the prediction{f' of region {name!r}' if name else ''} is not whole counts and "
+                    "stores no variances: give them (hist's Weight storage, or Histogram(values, variances))"
+                    ", or say that it has no statistical error with Reference(..., exact=True)"
                 )
             variances[rows] = 0 if reference.exact else values[rows]
     regions.refuse(~(variances >= 0) | np.isinf(variances), "the variance is {value} in {bin}", variances)

@@ -23,13 +23,10 @@ _ALPHA, _FACTOR, _GAMMA = (0.0, -5.0, 5.0), (1.0, 0.0, 10.0), (1.0, 1e-10, 10.0)
 _DEFAULTS = dict.fromkeys(("histosys", "normsys"), _ALPHA) | dict.fromkeys(("staterror", "shapesys"), _GAMMA)
 _DEFAULTS |= dict.fromkeys(("normfactor", "shapefactor", "lumi"), _FACTOR)
 _POWERS = np.arange(1, 7)
+_DERIVATIVES = np.array([_POWERS**0, _POWERS, _POWERS * (_POWERS - 1)])
 # The value, slope and curvature of each power at +1 and at -1.
 _ENDS = np.array(
-    [
-        factor * x ** (_POWERS - order)
-        for order, factor in enumerate((1, _POWERS, _POWERS * (_POWERS - 1)))
-        for x in (1.0, -1.0)
-    ]
+    [factor * x ** (_POWERS - order) for order, factor in enumerate(_DERIVATIVES) for x in (1.0, -1.0)]
 )
 
 
@@ -88,8 +85,9 @@ class Workspace:
                     k: given[k][index or 0] for k in ("inits", "bounds", "auxdata", "sigmas") if k in given
                 }
                 start, *bounds = _DEFAULTS[kind]
+                low, high = own.get("bounds", bounds)
                 parameters[key] = _Parameter(
-                    kind, own.get("inits", start), *own.get("bounds", bounds), given.get("fixed", False)
+                    kind, own.get("inits", start), low, high, given.get("fixed", False)
                 )
                 parameters[key].measured, parameters[key].sigma = own.get("auxdata"), own.get("sigmas")
             return key
@@ -111,8 +109,8 @@ class Workspace:
                     elif kind == "normsys":
                         if min(data["hi"], data["lo"]) <= 0:
                             raise HepgofError(
-                                f"normsys {name!r} of sample {sample['name']!r} in {region!r} is -100% or below; "
-                                "give it a small positive factor, or make it a histosys"
+                                f"normsys {name!r} of sample {sample['name']!r} in {region!r} is -100% or "
+                                "below; give it a small positive factor, or make it a histosys"
                             )
                         norms.append((parameter(name, kind), cells, data["hi"], data["lo"]))
                     elif kind in ("normfactor", "lumi"):
@@ -126,7 +124,7 @@ class Workspace:
                             factors.append((key, cells[i : i + 1]))
                             parameters[key].content += value
                             parameters[key].variance += data[i] ** 2 if data else 0
-        counts = []
+        counts: list[float] = []
         for key, p in parameters.items():
             if p.kind in ("staterror", "shapesys"):
                 p.fixed |= p.content <= 0 or p.variance <= 0
