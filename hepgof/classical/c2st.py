@@ -30,7 +30,7 @@ class C2ST(Method):
     """Train a classifier to tell the data from the reference, and score it. It tests the shape alone.
 
     The classifier is Fisher's discriminant on the features and on Gaussian kernels of two widths, with the
-    classes balanced and the reference's covariance. It is closed in form, so every toy trains its own.
+    classes balanced. It is closed in form, so every toy trains its own.
 
     Args:
         metric: The balanced "accuracy", or the "auc" of the ROC curve.
@@ -63,7 +63,7 @@ class Classifiers(Statistic, DropsCaches):
     def __init__(self, method: C2ST, model: EventModel) -> None:
         self.method, self.model, self.reshapes = method, model, reshapes(model)
         self.channels = (f"C2ST {method.metric}{' in sample' * method.in_sample}",)
-        self.batch_size = max(4, 2**22 // len(model.pool))
+        self.batch_size = int(np.clip(2**22 // len(model.pool), 4, 256))
         x = model.pool.x[model.design][:, model.features]
         self.scaling = Scaling.of(x)
         scaled = self.scaling(x)
@@ -103,7 +103,7 @@ class Classifiers(Statistic, DropsCaches):
     def __call__(self, batch: Any) -> Values:
         batch = self.model.adopt(batch)
         weights = (batch.reference() * batch.ratios() if self.reshapes else batch.reference())[:, self.rows]
-        held_out, trained, tested = weights.copy(), [], []
+        held_out, trained, tested, spreads = weights.copy(), [], [], []
         for b in range(len(batch)):
             train = test = self._features(batch.events[b])
             if not self.method.in_sample:
@@ -113,9 +113,12 @@ class Classifiers(Statistic, DropsCaches):
                 train, test = np.array_split(train[rng.permutation(len(train))], 2)
             trained.append(train.sum(axis=0, dtype=float) / max(len(train), 1))
             tested.append(test)
+            centred = train - trained[-1].astype(np.float32)
+            spreads.append(centred.T @ centred / max(len(train), 1))
         totals = weights.sum(axis=1, keepdims=True, dtype=float)
         means = weights @ self._simulated / np.where(totals > 0, totals, 1)
-        directions = (trained - means).astype(np.float32)
+        pooled = np.array(spreads) + np.eye(means.shape[1])  # the reference's part is white
+        directions = np.linalg.solve(pooled, (trained - means)[..., None])[..., 0].astype(np.float32)
         thresholds = (directions * (trained + means)).sum(axis=1) / 2
         scores = directions @ self._simulated.T
         statistic = [

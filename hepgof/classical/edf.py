@@ -4,6 +4,7 @@ from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Literal
 
+import numba
 import numpy as np
 from scipy import stats
 
@@ -96,11 +97,7 @@ class KolmogorovSmirnov(EDFTest):
     supremum: ClassVar[bool] = True
 
     def exact(self, t: Transformed, batch: Any) -> Array:
-        steps, half = _midpoints(t), 0.5 / np.maximum(t.counts, 1)
-        above = t.upper - steps
-        below = above if t.continuous else t.lower - steps
-        highest = below.max(axis=1, where=t.mask, initial=-np.inf)
-        return np.maximum(highest, -above.min(axis=1, where=t.mask, initial=np.inf)) + half
+        return _largest_distance(t.lower, t.upper, t.counts)
 
     def on_points(self, difference: Array, variance: Array, weights: Array | float, size: Array) -> Array:
         return np.abs(difference).max(axis=1)
@@ -146,8 +143,9 @@ class AndersonDarling(EDFTest):
             u, rest = np.where(t.mask, u, 1), np.where(t.mask, rest, 1)
         if isinstance(batch, DensityBatch) and u.size:
             u = _resolve_ends(u, rest, t, batch)
-        odd, logs, rest = 2 * np.arange(u.shape[1]) + 1.0, np.log(u), np.log(rest, out=rest)
-        return (-n - (logs @ odd - rest @ odd) / n - 2 * rest.sum(axis=1)) / share
+        odd, logs = 2 * np.arange(u.shape[1]) + 1.0, np.log(rest, out=rest)
+        above = logs @ odd / n - 2 * (logs @ np.ones_like(odd))
+        return (above - np.log(u, out=logs) @ odd / n - n) / share
 
     def on_points(self, difference: Array, variance: Array, weights: Array | float, size: Array) -> Array:
         # Where less than one event is expected, one event would otherwise decide the integral.
@@ -189,6 +187,19 @@ class Exact(Statistic):
 def joint_size(counts: Array, size: Array | float) -> Array:
     """n m / (n + m): the variance of F - G is G (1 - G) over this."""
     return counts / (1 + counts / size)
+
+
+@numba.njit(cache=True, nogil=True)
+def _largest_distance(lower: Array, upper: Array, counts: Array) -> Array:
+    out = np.zeros(len(counts))
+    for b, count in enumerate(counts):
+        step, below, above, check = 1 / max(count, 1), 0.0, 0.0, 0.0
+        for i in range(count):
+            below = max(below, lower[b, i] - i * step)
+            above = max(above, (i + 1) * step - upper[b, i])
+            check += upper[b, i]
+        out[b] = max(below, above) + 0 * check  # a failed toy stays NaN
+    return out
 
 
 def _midpoints(t: Transformed) -> Array:

@@ -103,7 +103,8 @@ class Transform(DropsCaches):
 
 def _by_law(batch: DensityBatch) -> Transformed:
     law, x = batch.model.morphing.law, batch.x[..., 0]
-    x = np.sort(x if batch.mask is True else np.where(batch.mask, x, np.inf), axis=1)
+    if not batch.ordered:
+        x = np.sort(x if batch.mask is True else np.where(batch.mask, x, np.inf), axis=1)
     with np.errstate(all="ignore"):
         upper = law.cdf(x, batch.shape)
         lower = law.cdf(law.just_below(x), batch.shape) if law.discrete else upper

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
+from hepgof.model import tabulated
 from hepgof.model.laws import Family, Mask, columns
 from hepgof.types import Array
 
@@ -18,7 +19,7 @@ class LocationScale(Family):
 
     def width(self, offsets: Array, mask: Mask) -> Array:
         """(B,): the estimate of scale, from the events less loc."""
-        return mean(np.abs(offsets), mask)
+        return mean(np.abs(offsets, out=offsets), mask)
 
     def estimate(self, x: Array, mask: Mask, p: Array, free: Array) -> Array | None:
         x, fitted = x[..., 0], np.tile(p, (len(x), 1))
@@ -51,7 +52,14 @@ class Normal(LocationScale):
         return rng.normal(p[0], p[1], (n, 1))
 
     def cdf(self, x: Array, p: Array) -> Array:
-        return special.ndtr(self.standard(x, p))
+        return tabulated.normal_cdf(x, *p.T)
+
+    def sorted_samples(self, rng: np.random.Generator, toys: int, n: int, p: Array) -> Array:
+        sums = tabulated.accumulate(rng.standard_exponential((toys, n)), np.ones(n), 0.0)
+        x = tabulated.normal_ppf(sums, np.zeros(1), sums[:, -1] + rng.standard_exponential(toys))
+        x *= p[1]
+        x += p[0]
+        return x
 
     def sf(self, x: Array, p: Array) -> Array:
         return special.ndtr(-self.standard(x, p))
@@ -63,22 +71,13 @@ class Exponential(LocationScale):
         return np.where(z < 0, -np.inf, -z) - np.log(p[:, 1:])
 
     def sample(self, rng: np.random.Generator, n: int, p: Array) -> Array:
-        x = rng.standard_exponential((n, 1))
-        x *= p[1]
-        x += p[0]
-        return x
+        return p[0] + rng.exponential(p[1], (n, 1))
 
-    def _exponent(self, x: Array, p: Array) -> Array:
-        z = self.standard(x, p * [1, -1])
-        return np.minimum(z, 0, out=z)
+    def sorted_samples(self, rng: np.random.Generator, toys: int, n: int, p: Array) -> Array:
+        return tabulated.accumulate(rng.standard_exponential((toys, n)), p[1] / np.arange(n, 0, -1), p[0])
 
     def cdf(self, x: Array, p: Array) -> Array:
-        z = self._exponent(x, p)
-        return np.negative(np.expm1(z, out=z), out=z)
-
-    def sf(self, x: Array, p: Array) -> Array:
-        z = self._exponent(x, p)
-        return np.exp(z, out=z)
+        return tabulated.exponential_cdf(x, *p.T)
 
 
 class Laplace(LocationScale):
@@ -112,7 +111,9 @@ class Poisson(Family):
 
 def mean(x: Array, mask: Mask) -> Array:
     """Each toy's mean; NaN for an empty one."""
-    return x.mean(axis=1) if mask is True else np.einsum("bn,bn->b", x, mask) / mask.sum(axis=1)
+    if mask is True:
+        return x @ np.full(x.shape[1], 1 / x.shape[1])
+    return np.einsum("bn,bn->b", x, mask) / mask.sum(axis=1)
 
 
 def family_law(family: Any) -> Family:

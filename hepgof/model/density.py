@@ -151,22 +151,41 @@ class DensityModel(Model, DropsCaches):
             width, rate = int(mean + 6.5 * np.sqrt(mean) + 10), self.yields(at[None])[0]
             counts = per_toy(self.seed, "counts", toys, lambda rng, n: rng.poisson(rate, n)).clip(max=width)
 
+        ordered = law.dimension == 1 and not self.tests_rate
+
         def events(rng: np.random.Generator, n: int) -> Array:
+            if ordered:
+                return law.sorted_samples(rng, n, width, p)[..., None]
             return law.sample(rng, n * width, p).reshape(n, width, law.dimension)
 
-        x = per_toy(self.seed, "events", toys, events, block=max(1, 2**14 // width))
-        return DensityBatch(
-            self.auxiliary.draw(self.seed, toys, at), toys, self, at, x[:, : counts.max()], counts
-        )
+        if self.auxiliary.precision.any():
+            constraint = self.auxiliary.draw(self.seed, toys, at)
+        else:
+            constraint = replace(self.auxiliary.observed(), center=np.tile(at, (len(toys), 1)))
+        # Once glibc has freed a block this large, it keeps a batch's memory for the next and does not map
+        # it anew, which would double the cost of a toy. The block is never touched.
+        np.empty(2**21)
+        x = per_toy(self.seed, "events", toys, events, block=max(1, 2**15 // width))
+        return DensityBatch(constraint, toys, self, at, x[:, : counts.max()], counts, ordered)
 
     def with_events(self, batch: Batch, events: Ragged, instead: bool) -> DensityBatch:
         assert isinstance(batch, DensityBatch)
-        if not instead:
-            own = batch if self.tests_rate else replace(batch, counts=(batch.counts - events.counts).clip(0))
-            events = own.events.joined(events)
-        return replace(batch, x=padded(events, self.quantile_sample()[0]), counts=events.counts)
+        if not (instead or self.tests_rate):  # the new events take the place of random ones
+            x = [
+                stream(self.seed, "replaced", toy).permutation(batch.x[b])
+                for b, toy in enumerate(batch.toys or [0])
+            ]
+            batch = replace(batch, x=np.stack(x), counts=(batch.counts - events.counts).clip(0))
+        events = events if instead else batch.events.joined(events)
+        return replace(
+            batch, x=padded(events, self.quantile_sample()[0]), counts=events.counts, ordered=False
+        )
 
     def observe(self, data: Any) -> Observation:
+        if is_histogram(data):
+            from hepgof.model.function import observe_histogram
+
+            return observe_histogram(self, data)
         x, model, reason = self.read(data).values, self, None
         if not self.blind:
             model = copy.copy(self)

@@ -25,6 +25,7 @@ class DensityBatch(Batch):
     at: Array  # the parameters that toys were drawn at, or that fit the data
     x: Array  # (B, n, d)
     counts: Array
+    ordered: bool = False  # each toy's values of its one feature ascend
     settled: bool = False  # `at` is the fit already
 
     @cached_property

@@ -32,6 +32,10 @@ class Law(ABC):
     def sample(self, rng: np.random.Generator, n: int, p: Array) -> Array:
         """(n, d) random events."""
 
+    def sorted_samples(self, rng: np.random.Generator, toys: int, n: int, p: Array) -> Array:
+        """(toys, n) values of one feature, ascending in each toy. Some laws draw those without sorting."""
+        return np.sort(self.sample(rng, toys * n, p).reshape(toys, n), axis=1)
+
     def cdf(self, x: Array, p: Array) -> Array:
         """P(X ≤ x) for (B, n) values of a one-dimensional law."""
         raise HepgofError(
