@@ -66,7 +66,7 @@ class _Frozen(Statistic):
     def __call__(self, batch: Any) -> Values:
         found = self.counter.fit(batch)
         statistic = self.terms(found.counts, found.ratio).sum(axis=1) + found.constraint.chi2(found.nu)
-        statistic[statistic < 1e-10] = 0  # so that perfect fits tie
+        statistic[statistic < 1e-6] = 0  # so that perfect fits tie, whatever their tolerance leaves
         return Values(statistic[:, None], converged=found.converged[:, None], fitted=found)
 
     def describe(self, batch: Batch, values: Values) -> list[Description]:

@@ -18,6 +18,7 @@ from hepgof.types import Array
 
 _WELL_KNOWN = 25  # effective events, from which a bin's own variance gives its weight
 _MOST_STEPS = 200
+_FEW_TO_TIE = 200  # data events, below which toys repeat the same counts
 _MOST_SLOPES = 2**20  # held at once
 _TINY = 1e-100
 
@@ -161,6 +162,9 @@ def fit(counts: Counts, effect: Effect, constraint: Constraint, start: Array) ->
         nu[converged] = found.x[converged]
     for rows in _blocks(np.flatnonzero(~converged), counts, nu):
         nu[rows], converged[rows] = _score(problem[rows], nu[rows], tolerance)
+    if len(start) and not constraint.precision.any():  # the statistic is discrete, so equal counts must tie
+        for rows in _blocks(np.flatnonzero(converged & (counts.data.sum(axis=1) < _FEW_TO_TIE)), counts, nu):
+            nu[rows] = _polish(problem[rows], nu[rows])
     return Fit(counts, effect, constraint, nu, converged)
 
 
@@ -229,6 +233,18 @@ def _score(problem: Problem, start: Array, tolerance: float) -> tuple[Array, Arr
         if not len(rows := rows[going]):
             break
     return np.where(np.isfinite(values)[:, None], found, np.nan), converged
+
+
+def _polish(problem: Problem, nu: Array) -> Array:
+    """A few more small steps, beyond what the likelihood's rounding lets a line search see."""
+    effect = problem.effect
+    for _ in range(3):
+        gradient = problem(nu)[1]
+        hessian = _damped(np.nan_to_num(_information(problem.counts, effect, nu, effect.slopes(nu))))
+        step = np.linalg.solve(hessian, gradient[:, :, None])[:, :, 0]
+        trial = nu - step if effect.bounds is None else np.clip(nu - step, *effect.bounds)
+        nu = np.where((problem.value(trial) < problem.value(nu) + 1e-11)[:, None], trial, nu)
+    return nu
 
 
 def _information(counts: Counts, effect: Effect, nu: Array, slopes: Array) -> Array:

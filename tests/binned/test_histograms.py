@@ -83,6 +83,15 @@ def test_empty_data_and_empty_bins_count_and_ties_are_not_lost():
     assert (result.asymptotic_pvalue, result.ndof, result.failed_toys) == (None, 2, 0)
 
 
+def test_ties_survive_a_free_normalisation():
+    reference = Reference([1.0, 2, 3], exact=True, nuisances=Nuisance("a", norm=1.0, free=True))
+    assert run([0, 0, 0], reference, toys=200).pvalue == 1
+    for part in run([1, 0, 1], reference, toys=2000).by_method.values():
+        tied = part.null_distribution[np.abs(part.null_distribution - part.statistic) < 1e-3]
+        assert len(tied) > 20
+        assert tied == pytest.approx(part.statistic, rel=1e-10)
+
+
 def test_residuals_keep_their_shape_and_axes_match_by_name(rng):
     x, flavour = hist.axis.Regular(3, 0, 1, name="x"), hist.axis.StrCategory(["e", "mu"], name="lepton")
     reference = hist.Hist(x, flavour)
