@@ -1,4 +1,4 @@
-"""How often a true null is rejected at the 5% level, with fresh data, reference and auxiliary data each trial.
+"""How often a true null is rejected at the 5% level, with everything drawn afresh in each trial.
 
     python -m benchmarks.false_alarms --trials 1000 --record false_alarms.jsonl [CASE ...]
 
@@ -17,14 +17,11 @@ from scipy import stats
 
 import hepgof
 from hepgof.inference.calibration import prepare
-from hepgof.inference.judging import columns_of
-from hepgof.inference.pvalues import rank_methods
-from hepgof.inference.recommended import recommended_methods
 from hepgof.model.auxiliary import fit_auxiliary
 
 TOYS = 19  # the data are then rejected at 5% when they top every toy
 SEED = 20270102
-COLUMNS = {"search": "default search", "KernelNPLM": "KernelNPLM", "Deviance": "G²", "Pearson": "X²"}
+FAMILIES = {"search": ("default search", "KernelNPLM"), "binned": ("Deviance", "Pearson")}
 
 
 def exponential(rng, n):
@@ -145,46 +142,43 @@ CASES = {
 }
 
 
-def trial(name, number, seed=SEED):
+def trial(name, number, families=tuple(FAMILIES), seed=SEED):
     """Each row's p-values in one trial. The rows of a case share the reference, and nothing else."""
     case, rng = CASES[name], np.random.default_rng([seed, list(CASES).index(name), number])
-    reference = case.reference(rng)
-    search = recommended_methods(reference)
-    calibration = prepare(reference, [*search, hepgof.Deviance(), hepgof.Pearson()], TOYS, rng)
+    reference, toy_seed = case.reference(rng), int(rng.integers(2**32))
+    methods = {"search": None, "binned": "binned" in families and [hepgof.Deviance(), hepgof.Pearson()]}
+    calibrations = {family: prepare(reference, methods[family], TOYS, toy_seed) for family in families}
+    model = calibrations[families[0]].model
     for truth in case.truths:
         if truth is not None:  # new auxiliary data, without learning the shapes again
             measured = [replace(nuisance, measured=rng.normal(truth)) for nuisance in reference.nuisances]
-            calibration.model.auxiliary = fit_auxiliary(replace(reference, nuisances=measured))
-        result = calibration.evaluate(case.data(rng, truth))
-        pvalues = {key: result.by_method[key].pvalue for key in COLUMNS if key in result.by_method}
-        row = name if truth is None else f"{name}, ν = {truth:+d}σ".replace("+0σ", "0")
-        yield row, pvalues | {"search": _search_pvalue(calibration, result, len(search))}
-
-
-def _search_pvalue(calibration, result, methods):
-    """The global p-value of the first `methods` alone, which shared their toys with the binned tests."""
-    parts = [
-        part for method in list(result.by_method.values())[:methods] for part in method.by_channel.values()
-    ]
-    observed, null = (
-        np.array([p.statistic for p in parts]),
-        np.column_stack([p.null_distribution for p in parts]),
-    )
-    return rank_methods(observed, null, columns_of(calibration.statistics[:methods]))[0].pvalue
+            model.auxiliary = fit_auxiliary(replace(reference, nuisances=measured))
+        data, pvalues = case.data(rng, truth), {}
+        for family, calibration in calibrations.items():
+            calibration.model = model
+            result = calibration.evaluate(data)
+            pvalues |= {key: result.by_method.get(key, result).pvalue for key in FAMILIES[family]}
+        yield name if truth is None else f"{name}, ν = {truth:+d}σ".replace("+0σ", "0"), pvalues
 
 
 def table(records):
     """The rejection rates as Markdown. A star marks one outside the 99.9% range of a right test."""
-    rows = defaultdict(list)
+    rows = defaultdict(lambda: defaultdict(list))
     for record in sorted(records, key=lambda record: list(CASES).index(record["case"])):
         for row, pvalues in record["rows"].items():
-            rows[row].append([pvalues[key] <= 0.05 for key in COLUMNS])
-    rows["all"] = [trial for trials in rows.values() for trial in trials]
-    lines = ["| case | trials | " + " | ".join(COLUMNS.values()) + " |", "|---" * (len(COLUMNS) + 2) + "|"]
-    for row, trials in rows.items():
-        low, high = stats.binom.interval(0.999, len(trials), 0.05)
-        cells = [f"{k / len(trials):.1%}{'' if low <= k <= high else ' *'}" for k in np.sum(trials, axis=0)]
-        lines.append(f"| {row} | {len(trials)} | " + " | ".join(cells) + " |")
+            for key, pvalue in pvalues.items():
+                rows[row][key].append(pvalue <= 0.05)
+    columns = [key for keys in FAMILIES.values() for key in keys]
+    rows["all"] = {key: [rejected for row in rows.values() for rejected in row[key]] for key in columns}
+
+    def cell(rejected):
+        low, high = stats.binom.interval(0.999, len(rejected), 0.05)
+        return f"{np.mean(rejected):.1%}{'' if low <= sum(rejected) <= high else ' *'}" if rejected else ""
+
+    lines = [f"| case | trials | {' | '.join(columns)} |", "|---" * (len(columns) + 2) + "|"]
+    for name, row in rows.items():
+        trials = min(len(rejected) for rejected in row.values() if rejected)
+        lines.append(f"| {name} | {trials} | {' | '.join(cell(row[key]) for key in columns)} |")
     return "\n".join(lines)
 
 
@@ -193,17 +187,21 @@ def main():
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES).replace("%", "%%"))
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--record", type=Path, default=Path("false_alarms.jsonl"))
+    parser.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
     arguments = parser.parse_args()
 
     def read():
         return [json.loads(line) for line in arguments.record.read_text().splitlines()]
 
     with arguments.record.open("a") as record:
-        done = {(line["case"], line["trial"]) for line in read()}
+        done = {(line["case"], line["trial"], family) for line in read() for family in line["families"]}
         for name in arguments.cases or CASES:
             for number in range(arguments.trials):
-                if (name, number) not in done:
-                    line = {"case": name, "trial": number, "rows": dict(trial(name, number))}
+                if families := [
+                    family for family in arguments.families if (name, number, family) not in done
+                ]:
+                    rows = dict(trial(name, number, families))
+                    line = {"case": name, "trial": number, "families": families, "rows": rows}
                     print(json.dumps(line), file=record, flush=True)
     print(table(read()))
 

@@ -58,7 +58,7 @@ class Pool:
         """The pool of a simulation."""
         if weights.min() >= 0:
             return cls(x, weights, weights)
-        cell = Neighbourhoods.of(x, weights, smallest=100, depth=10)(x)
+        cell = Neighbourhoods.of(x, weights, smallest=100, depth=7)(x)
         sign = np.bincount(cell, weights)[cell] / np.bincount(cell, np.abs(weights))[cell]
         return cls(x, weights, np.abs(weights) * sign)
 
@@ -80,7 +80,7 @@ class Pool:
         """
         donors = np.zeros(len(data), np.intp)
         if np.ptp(self.weights) > 0:
-            cells = Neighbourhoods.of(self.x, self.weights, 20 if self.positive is None else 100, depth=10)
+            cells = Neighbourhoods.of(self.x, self.weights, 20 if self.positive is None else 100, depth=7)
             cell, wanted = cells(self.x), cells(data)
             order = np.argsort(cell, kind="stable")
             totals = np.bincount(cell, self.mass, len(cells))

@@ -7,12 +7,13 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from hepgof.model.neighbourhoods import effective_size
-from hepgof.model.scaling import Scaling, squared_distances, typical_distances
+from hepgof.model.scaling import Coordinates, squared_distances, typical_distances
 from hepgof.types import Array
 
 _MOST = 400  # functions
 _EVENTS_PER_FUNCTION = 50
 _OCTAVES = ((1, 3), (3, 7), (7, 15), (15, 31))  # orders of the cosines in each feature's rank
+_WIDTH = 0.55  # of the bumps, in distances between near events
 _REACH = 12.0  # widths, over which a straight line is followed
 _INDEPENDENT = 1e-4  # the share of its variance that a function must add to the earlier ones
 
@@ -24,7 +25,7 @@ class SmoothBasis:
     Functions of one `family` are expected to matter about equally.
     """
 
-    scaling: Scaling
+    coordinates: Coordinates
     knots: Array  # quantiles of each scaled feature
     orders: int  # of the cosines
     pairs: Array
@@ -37,8 +38,8 @@ class SmoothBasis:
     def of(cls, x: Array, mass: Array) -> "SmoothBasis":
         """The basis for these shuffled events, orthonormal under `mass` scaled to sum to 1."""
         d = x.shape[1]
-        scaling = Scaling.of(x[:20_000])
-        u = scaling(x[:20_000])
+        coordinates = Coordinates.of(x[:20_000])
+        u, places = coordinates.scaling(x[:20_000]), coordinates(x[:_MOST])
         spare = int(min(_MOST, effective_size(mass) / _EVENTS_PER_FUNCTION)) - 1 - 2 * d
         share = 1 if d == 1 else 3
         octaves = [(low, high) for low, high in _OCTAVES if d * (high - 1) * share <= spare] or [_OCTAVES[0]]
@@ -46,16 +47,16 @@ class SmoothBasis:
         spare -= d * orders
         pairs = list(combinations(range(d), 2))
         pairs = pairs if len(pairs) <= spare else []
-        bumps = 0 if d == 1 else max(0, min(spare - len(pairs), 16 * d * d))
+        bumps = 0 if d == 1 else max(0, min(spare - len(pairs), 24 * d * d))
         sizes = [1, d, d, len(pairs), *(d * (high - low) for low, high in octaves)]
         sizes += np.diff(np.minimum([0, 16, 48, 112, 240, _MOST], bumps)).tolist()
         raw = cls(
-            scaling,
+            coordinates,
             np.quantile(u, np.linspace(0, 1, 129), axis=0).T,
             orders,
             np.array(pairs, np.intp).reshape(-1, 2),
-            u[:bumps].astype(np.float32),
-            float(typical_distances(u, [0.2])[0]) * 0.7,
+            places[:bumps].astype(np.float32),
+            float(typical_distances(places, [0.2])[0]) * _WIDTH,
             np.empty(0),
             np.repeat(np.arange(len(sizes)), sizes),
         )
@@ -78,8 +79,8 @@ class SmoothBasis:
         return replace(self, transform=self.transform[:, functions], family=self.family[functions])
 
     def _raw(self, x: Array) -> Array:
-        line = np.clip(self.scaling.standard(x), -_REACH, _REACH).astype(np.float32)
-        u = self.scaling(x)
+        line = np.clip(self.coordinates.scaling.standard(x), -_REACH, _REACH).astype(np.float32)
+        u = self.coordinates.scaling(x)
         angle = np.linspace(0, np.pi, self.knots.shape[1])
         rank = np.column_stack([np.interp(u[:, j], knots, angle) for j, knots in enumerate(self.knots)])
         orders = np.arange(1, self.orders + 1, dtype=np.float32)
@@ -87,7 +88,8 @@ class SmoothBasis:
         u = u.astype(np.float32)
         near = np.clip(u, -3, 3)
         products = near[:, self.pairs[:, 0]] * near[:, self.pairs[:, 1]]
-        bumps = np.exp(np.maximum(squared_distances(u, self.centers) * (-0.5 / self.width**2), -20))
+        squares = squared_distances(self.coordinates(x).astype(np.float32), self.centers)
+        bumps = np.exp(np.maximum(squares * (-0.5 / self.width**2), -20))
         return np.hstack([np.ones((len(x), 1), np.float32), line, u**2, products, cosines, bumps])
 
 

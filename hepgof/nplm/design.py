@@ -7,45 +7,13 @@ import numpy as np
 
 from hepgof.model.events import EventModel
 from hepgof.model.randomness import stream
-from hepgof.model.scaling import Scaling
+from hepgof.model.scaling import Coordinates
 from hepgof.nplm.basis import pivoted_centers
 from hepgof.nplm.points import Points
 from hepgof.types import Array
 
 _CANDIDATES = 4000  # events among which centres are chosen
 _MOST_NODES = 20_000
-_TURNS = (2 * np.pi, 360.0)
-
-
-@dataclass(frozen=True, eq=False)
-class Coordinates:
-    """Scaled features. An angle that fills a turn, in radians or degrees, lies on a circle instead."""
-
-    scaling: Scaling
-    angles: list[tuple[int, float, float]]  # the feature, radians per unit, and the circle's radius
-
-    @classmethod
-    def of(cls, x: Array) -> "Coordinates":
-        """The coordinates for these events."""
-        angles = []
-        for j, column in enumerate(x.T if x.shape[1] > 1 else ()):
-            for turn in _TURNS:
-                if 1 - max(0.01, min(0.1, 10 / len(x))) < np.ptp(column) / turn < 1.0001:
-                    unit = 2 * np.pi / turn
-                    spread = np.sqrt(1 - np.abs(np.exp(1j * unit * column).mean()) ** 2)
-                    angles.append((j, unit, 1 / max(float(spread), 0.3)))
-        return cls(Scaling.of(x), angles)
-
-    @property
-    def features(self) -> Array:
-        """The feature behind each coordinate."""
-        return np.array([*range(len(self.scaling.center)), *(j for j, _, _ in self.angles)])
-
-    def __call__(self, x: Array) -> Array:
-        z = self.scaling(x)
-        for j, unit, radius in self.angles:
-            z[:, j] = radius * np.cos(unit * x[:, j])
-        return np.column_stack([z, *(radius * np.sin(unit * x[:, j]) for j, unit, radius in self.angles)])
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,9 +12,9 @@ from torch.nn.functional import embedding_bag
 from hepgof.lazy import DropsCaches
 from hepgof.method import Description, Method, Statistic, Values
 from hepgof.model.base import Batch, Model
-from hepgof.model.scaling import squared_distances, typical_distances
+from hepgof.model.scaling import Coordinates, squared_distances, typical_distances
 from hepgof.nplm.balls import Balls, local_balls, tail_balls
-from hepgof.nplm.design import Coordinates, Design
+from hepgof.nplm.design import Design
 from hepgof.nplm.device import check_device, tensor
 from hepgof.types import Array
 

@@ -54,7 +54,9 @@ def test_ideal_significance_and_sizes():
         rng=1,
     )
     small, full = study.outcomes
-    assert full.ideal == pytest.approx(4.1, abs=0.3)  # as published
+    x = np.linspace(0, 4, 4001)
+    b, s = 2000 * np.exp(-x), 90 * stats.norm.pdf(x, 1.6, 0.16)
+    assert full.ideal == pytest.approx(np.sqrt(2 * np.trapezoid((s + b) * np.log1p(s / b) - s, x)), rel=0.04)
     assert small.ideal == pytest.approx(full.ideal / 2, rel=0.05)
     assert (small.events, full.events) == (22.5, 90)
     assert small.median < full.median
