@@ -1,0 +1,30 @@
+# `make demo` and `make test` make their own environment. To pin a package: make demo PINS="torch==2.13.0"
+PYTHON ?= python3
+VENV ?= .venv
+PINS ?=
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint studies
+
+demo: $(VENV)/.installed
+	$(BIN)/hepgof demo
+
+test: $(VENV)/.installed
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+lint: $(VENV)/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# About an hour on two cores.
+studies: $(VENV)/.installed
+	$(BIN)/python -m benchmarks.false_alarms
+
+# Where pip can find torch's small CPU build and there is no GPU, it takes that and not several GB of CUDA.
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	command -v nvidia-smi >/dev/null || $(BIN)/pip install -q --no-index --no-deps "torch>=2.11" 2>/dev/null || true
+	$(BIN)/pip install -q $(PINS) -e ".[dev]"
+	touch $@
