@@ -30,7 +30,7 @@ class Orthants:
         return _ranks(np.ascontiguousarray(x), self._values)
 
     def sums(self, ranks: Array, weights: Array | None = None, offsets: Array | None = None) -> Array:
-        """(B, M): the weights in each region, for the events of each toy; by default one toy, and weights of 1."""
+        """(B, M): the weights in each region, for each toy; by default one toy with weights of 1."""
         offsets = np.array([0, len(ranks)]) if offsets is None else offsets
         weights = np.ones(len(ranks)) if weights is None else np.ascontiguousarray(weights, np.float64)
         return _sums(ranks, weights, offsets, self._table)[:, : len(self.corners)]

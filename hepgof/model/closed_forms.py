@@ -43,7 +43,9 @@ class Normal(LocationScale):
         return mean(x, mask)
 
     def width(self, offsets: Array, mask: Mask) -> Array:
-        return np.sqrt(mean(np.square(offsets, out=offsets), mask))
+        if mask is True:
+            return np.sqrt(np.vecdot(offsets, offsets) / offsets.shape[1])
+        return np.sqrt(mean(offsets**2, mask))
 
     def log_density(self, x: Array, p: Array) -> Array:
         return -(self.standard(x[..., 0], p) ** 2) / 2 - np.log(np.sqrt(2 * np.pi) * p[:, 1:])

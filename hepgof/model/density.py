@@ -164,7 +164,7 @@ class DensityModel(Model, DropsCaches):
             constraint = replace(self.auxiliary.observed(), center=np.tile(at, (len(toys), 1)))
         # Once glibc has freed a block this large, it keeps a batch's memory for the next and does not map
         # it anew, which would double the cost of a toy. The block is never touched.
-        np.empty(2**21)
+        np.empty(4_000_000)
         x = per_toy(self.seed, "events", toys, events, block=max(1, 2**15 // width))
         return DensityBatch(constraint, toys, self, at, x[:, : counts.max()], counts, ordered)
 
@@ -306,7 +306,7 @@ class DensityModel(Model, DropsCaches):
             raise HepgofError(
                 f"{self.expected:.3g} events exceed the limit of {MAX_EVENTS:,}; test a histogram"
             )
-        self.batch_size = int(np.clip(2**18 // (self.expected * len(self.labels) + 20), 1, 4096))
+        self.batch_size = int(np.clip(2**19 // (self.expected * len(self.labels) + 20), 1, 8192))
 
     def _mean_count(self, at: Array) -> int:
         return max(1, round(self.yields(at[None])[0]))

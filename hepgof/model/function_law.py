@@ -63,7 +63,7 @@ class FunctionLaw(Law, DropsCaches):
             if not 0 < masses.sum() < np.inf:
                 values = dict(zip(self.names, p.tolist(), strict=True))
                 raise HepgofError(
-                    f"the function is negative or not finite somewhere in its box, or 0 throughout, at {values}; "
+                    f"the function is negative or not finite in its box, or 0 throughout, at {values}; "
                     "change the box, the starting values or the limits"
                 )
             cells = edges.shape[1] - 1

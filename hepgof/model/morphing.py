@@ -1,6 +1,7 @@
 """A law whose shape and yield follow the free parameters and the nuisances."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -47,22 +48,22 @@ class Morphing:
                 quadratic[k] += (up + down) / (2 * nuisance.at**2)
         return cls(law.adapted(nominal.values), nominal, linear, quadratic, norms, source.extended)
 
-    @property
+    @cached_property
     def free(self) -> int:
         """How many of the law's parameters are free."""
         return int(self.parameters.free.sum())
 
-    @property
+    @cached_property
     def shifted(self) -> Array:
         """(P,): which of the law's parameters a nuisance moves."""
         return (self.linear != 0).any(axis=0) | (self.quadratic != 0).any(axis=0)
 
-    @property
+    @cached_property
     def shaping(self) -> Array:
         """(K,): which of the model's parameters change the shape."""
         return (np.arange(len(self.norms)) < self.free) | self.linear.any(axis=1) | self.quadratic.any(axis=1)
 
-    @property
+    @cached_property
     def limits(self) -> tuple[Array, Array]:
         """The lower and upper limits of the model's parameters."""
         free, rest = self.parameters.free, np.full(len(self.norms) - self.free, np.inf)
@@ -74,12 +75,12 @@ class Morphing:
 
     def shape(self, theta: Array) -> Array:
         """(B, K) to the law's (B, P)."""
-        p = np.tile(self.parameters.values, (len(theta), 1))
+        p = self.parameters.values[None].repeat(len(theta), axis=0)
         p[:, self.parameters.free] = theta[:, : self.free]
-        steps = theta @ self.linear + theta**2 @ self.quadratic
-        for j in np.flatnonzero(self.shifted):
+        for j in self.shifted.nonzero()[0]:
+            step = theta @ self.linear[:, j] + theta**2 @ self.quadratic[:, j]
             ends = self.law.low[j], self.law.high[j]
-            p[:, j] = _bounded(_unbounded(p[:, j], *ends) + steps[:, j], *ends)
+            p[:, j] = _bounded(_unbounded(p[:, j], *ends) + step, *ends)
         return p
 
     def rate(self, theta: Array) -> Array:
@@ -105,8 +106,9 @@ class Morphing:
         fitted = self.law.estimate(x, mask, parameters.values, parameters.free)
         if fitted is None:
             return None
-        allowed = ((fitted > parameters.low) & (fitted < parameters.high)) | ~parameters.free
-        return np.where(allowed.all(axis=1, keepdims=True), fitted, fallback)
+        for j in np.flatnonzero(parameters.free):
+            fitted[~((fitted[:, j] > parameters.low[j]) & (fitted[:, j] < parameters.high[j]))] = fallback
+        return fitted
 
 
 def _step(nominal: Parametric, varied: object, name: str) -> Array:

@@ -179,7 +179,7 @@ class Parametric(DropsCaches):
         if isinstance(family, _UNIVARIATE) and type(getattr(stats, family.name, None)) is type(family):
             return {"name": family.name, "arguments": None if family is model else self._parts[1]} | settings
         raise HepgofError(
-            "this model cannot be saved: files hold no code, so only distributions that scipy.stats names can be; "
+            "this model cannot be saved: files hold no code, only distributions that scipy.stats names; "
             "keep the seed and calibrate again instead"
         )
 
@@ -261,7 +261,7 @@ def _distribution_law(model: Any) -> tuple[Law, dict[str, Any]]:
         return gaussian, dict(zip(gaussian.names, gaussian.values(model.mean, model.cov), strict=True))
     if callable(model):
         raise HepgofError(
-            "this family must be frozen first, as in multivariate_normal(mean, cov); Parametric(..., free=) then "
+            "freeze this family first, as in multivariate_normal(mean, cov); Parametric(..., free=) then "
             "names the parameters to fit"
         )
     return Frozen(model), {}

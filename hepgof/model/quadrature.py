@@ -43,7 +43,7 @@ class Quadrature(DropsCaches):
         return np.exp(np.nan_to_num(logs).clip(max=20))
 
     def change(self, p: Array, sums: Callable[[Array], Array]) -> Array | float:
-        """The factor on some regions' probabilities. `sums` takes (B, n) weights of `coarse` to (B, regions)."""
+        """The factor on regions' probabilities. `sums` takes (B, n) weights of `coarse` to (B, regions)."""
         if (p == self.center).all():
             return 1.0
         x, weights = self.coarse
