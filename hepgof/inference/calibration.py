@@ -63,7 +63,7 @@ class Calibration(DropsCaches):
     trusted: bool = True  # the toys were thrown by this code, or have been checked against it
 
     def evaluate(self, data: Any, *, executor: Any = None, progress: Progress | None = None) -> Result:
-        """Test the data. Where the stored toys are not valid for them, new ones are thrown and a note says so."""
+        """Test the data. If the stored toys are not valid for them, it throws new ones and says so."""
         self._require_whole()
         observation = self.model.observe(data)
         job = self._job(observation)
@@ -77,18 +77,20 @@ class Calibration(DropsCaches):
 
     @property
     def null_distribution(self) -> Array:
-        """Each toy's statistic: (toys,), or (toys, channels) where there are several `channels`."""
+        """Each toy's statistic: (toys,), or (toys, channels) where there are several `channels`.
+
+        A simulation that is too small to split has no toys until `evaluate`, so this is then a rehearsal
+        with pseudo-data in the data's place. No p-value rests on it.
+        """
         return self._per_toy("statistic")
 
     @property
     def converged(self) -> Array:
-        """Whether each toy's fit converged, shaped as `null_distribution`. The others still have a statistic."""
+        """Whether each toy's fit converged, shaped as `null_distribution`."""
         return self._per_toy("converged")
 
     def _per_toy(self, name: str) -> Array:
-        if self.thrown is None:
-            raise HepgofError("these toys need the data; take result.null_distribution from evaluate(data)")
-        values = getattr(self.thrown.table, name)
+        values = getattr(self.blind_toys if self.thrown is None else self.thrown.table, name)
         return values[:, 0] if values.shape[1] == 1 else values
 
     @property
@@ -175,19 +177,18 @@ class Calibration(DropsCaches):
             thrown = Thrown(**thrown | {"table": Table(**thrown["table"])})
         return cls(**content, thrown=thrown, trusted=False)
 
-    def blind_job(self, purpose: str) -> Job:
+    @cached_property
+    def blind_job(self) -> Job:
         """The job behind the blind toys, for studies that throw more of them."""
-        if not self.model.blind:
-            raise HepgofError(
-                f"{purpose} needs toys without data: a model with no free parameters, or a simulation of "
-                "200 or more events and at least 4 times the data's size, with few weights above 0.5"
-            )
-        return self._job()
+        return self._job_on(
+            self.model if self.model.blind else self.model.rehearsal(), self.model.auxiliary.values
+        )
 
+    @cached_property
     def blind_toys(self) -> Table:
-        """The toys at the auxiliary fit."""
+        """The toys at the auxiliary fit. Where the real ones need the data, these are a rehearsal."""
         self._require_whole()
-        return self._null(self._job(), None, None, None)[0]
+        return self._null(self.blind_job, None, None, None)[0]
 
     def _require_whole(self) -> None:
         if self.thrown is not None and (held := len(self.thrown.table)) != self.toys:
@@ -208,11 +209,12 @@ class Calibration(DropsCaches):
     def _job(self, observation: Observation | None = None) -> Job:
         """The job that throws the blind toys, or those that are valid for an observation."""
         if observation is None:
-            return Job(self.model, self.statistics, self.model.auxiliary.values)
-        if observation.model is self.model:
-            return Job(self.model, self.statistics, observation.at)
+            return self._job_on(self.model, self.model.auxiliary.values)
+        return self._job_on(observation.model, observation.at)
+
+    def _job_on(self, model: Model, at: Array) -> Job:
         return Job(
-            observation.model, [method.freeze(observation.model) for method in self.methods], observation.at
+            model, self.statistics if model is self.model else [m.freeze(model) for m in self.methods], at
         )
 
     def _null(

@@ -66,10 +66,8 @@ class Closure:
                 max(shifts, key=abs, default=np.nan)
                 for shifts in map(_finite, (case.tau_shift, case.t_shift))
             )
-            tau_text = f"{tau:+8.2f}" if np.isfinite(tau) else " " * 8
-            lines.append(
-                f"  {case.nuisance:<{width}}  {case.shift:+.0f}σ {tau_text} {t:+8.2f}  {case.false_alarms:14.1%}"
-            )
+            moves = f"{tau:+8.2f} {t:+8.2f}" if np.isfinite(tau) else f"{t:+17.2f}"
+            lines.append(f"  {case.nuisance:<{width}}  {case.shift:+.0f}σ {moves}  {case.false_alarms:14.1%}")
         return "\n".join(lines)
 
 
@@ -90,7 +88,7 @@ def closure(
     auxiliary = calibration.model.auxiliary
     if not auxiliary.names:
         raise HepgofError("closure varies the nuisances, and this reference has none")
-    job = calibration.blind_job("closure")
+    job = calibration.blind_job
     errors = np.sqrt(np.diag(invert(auxiliary.precision)))
     steps = np.diag(np.where(errors > 0, errors, 1))
     moves: list[tuple[str | None, float, Array]] = [(None, 0.0, job.at)]
@@ -122,7 +120,7 @@ def closure(
         return ClosureCase(name, shift, t, tau, t_shift, tau_shift, float(np.mean(np.array(pvalues) <= 0.05)))
 
     cases = [case(name, shift, table) for (name, shift, _), table in zip(moves, tables, strict=True)]
-    return Closure(calibration.channels, cases[0], tuple(cases[1:]))
+    return Closure(tuple(name for s in job.statistics for name in s.channels), cases[0], tuple(cases[1:]))
 
 
 def _finite(values: Array) -> Array:

@@ -80,9 +80,10 @@ class Outcome:
         )
 
     def __repr__(self) -> str:
+        sign = "≥" if self.is_bound else "="
         ideal = "" if self.ideal is None else f", ideal {self.ideal:.1f}"
         return (
-            f"{self.events:g} events, {self.size:g} in the reference: median Z {'≥' if self.is_bound else '='} "
+            f"{self.events:g} events, {self.size:g} in the reference: median Z {sign} "
             f"{self.median:.2f} (68%: {self.band[0]:.2f} to {self.band[1]:.2f}){ideal}"
         )
 
@@ -152,7 +153,7 @@ def sensitivity(
             calibration = calibrate(
                 calibration, methods, toys=toys, rng=rng, executor=executor, progress=report
             )
-        job, null = calibration.blind_job("a sensitivity study"), calibration.blind_toys()
+        job, null = calibration.blind_job, calibration.blind_toys
         source = Source.of(alternative if signal is None else signal, job.model)
         scale = 1.0 if sizes is None else job.model.expected / _yield_of(base)
         for events in [job.model.expected] if yields is None else np.atleast_1d(yields) * scale:
@@ -175,7 +176,7 @@ def _yield_of(reference: Reference) -> float:
 
 
 def _outcome(calibration: Calibration, trials: Table, null: Table, events: float) -> Outcome:
-    columns = columns_of(calibration.statistics)
+    columns = columns_of(calibration.blind_job.statistics)
     pvalues = np.ones((len(trials), 1 + len(columns)))  # a trial whose fit failed has found nothing
     for k in np.flatnonzero(~np.isnan(trials.standard).any(axis=1)):
         together, own = rank_methods(trials.standard[k], null.standard, columns)

@@ -92,6 +92,10 @@ class Model(ABC):
     def observe(self, data: Any) -> Observation:
         """Check the data against the reference, fit the parameters, and decide which toys are valid."""
 
+    def rehearsal(self) -> "Model":
+        """For a model that is not blind: one that has seen pseudo-data, for studies before unblinding."""
+        raise HepgofError("these toys need the data, which fix the model's free parameters or its size")
+
     def with_events(self, batch: Batch, events: "Ragged", instead: bool) -> Batch:
         """A batch of toys whose data gain these events, or are these events `instead`."""
         raise HepgofError("a signal can be injected into events or a distribution, not into a histogram")

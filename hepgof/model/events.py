@@ -131,6 +131,11 @@ class EventModel(Model, DropsCaches):
         constraint = self._padded(self.auxiliary.draw(self.seed, toys, at))
         return EventBatch(constraint, toys, self, self.padded(at), self._pick("toys", toys, at))
 
+    def rehearsal(self) -> "EventModel":
+        chances = self.pool.mass / self.pool.mass.sum()
+        rows = stream(self.seed, "rehearsal").choice(len(self.pool), round(self.expected), p=chances)
+        return self._pooled(self.pool.x[rows])
+
     def with_events(self, batch: Batch, events: Ragged, instead: bool) -> EventBatch:
         assert isinstance(batch, EventBatch) and isinstance(batch.chosen, Draw)
         chosen = batch.chosen

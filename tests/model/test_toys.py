@@ -53,11 +53,12 @@ def test_pseudo_data_are_not_in_the_reference_or_the_design(rng):
 @pytest.mark.parametrize(("times", "blind"), [(1, False), (3, False), (5, True)])
 def test_a_small_simulation_is_permuted(rng, times, blind):
     calibration = hepgof.calibrate(
-        hepgof.Reference(rng.random(500 * times), expected=500), hepgof.Pearson(), toys=9
+        hepgof.Reference(rng.random(500 * times), expected=500), hepgof.Pearson(), toys=200, rng=1
     )
     result = calibration.evaluate(rng.random(500))
     assert ("permutations" in str(result)) != blind
     assert (calibration.thrown is not None) == blind
+    assert calibration.null_distribution.mean() == pytest.approx(result.null_distribution.mean(), rel=0.1)
 
 
 def test_too_few_effective_events_are_refused(rng):
