@@ -92,7 +92,7 @@ class Spacings(Statistic):
             tied = np.isinf(t.size) & ((gaps <= 0) & real).any(axis=1)
         else:
             tied = (np.abs(t.upper - t.lower) > 1e-12).any(axis=1)
-        for b in np.flatnonzero(tied):
+        for b in np.flatnonzero(tied).tolist():
             rng = stream(self.seed, "ties", 0 if batch.toys is None else 1 + batch.toys[b])
             gaps[b, : t.counts[b] + 1] = np.diff(np.sort(_scattered(t, b, rng)), prepend=0, append=1)
         gaps = np.where(real, np.maximum(gaps, _SMALLEST) + 1 / t.size[:, None], 0)

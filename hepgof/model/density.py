@@ -73,7 +73,7 @@ class DensityModel(Model, DropsCaches):
         if not free:
             with np.errstate(all="ignore"):
                 try:
-                    valid = np.isfinite(self._sample("check", 4, self.center)).all()
+                    valid = bool(np.isfinite(self._sample("check", 4, self.center)).all())
                 except ValueError:
                     valid = False
             if not valid:

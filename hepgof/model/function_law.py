@@ -31,7 +31,7 @@ class FunctionLaw(Law, DropsCaches):
     def __init__(self, function: Callable[[Array, Array], Array], names: tuple[str, ...], box: Array) -> None:
         self.function, self.names, self.box, self.dimension = function, names, box, len(box)
         self.low, self.high = np.full(len(names), -np.inf), np.full(len(names), np.inf)
-        self.edges = np.linspace(*box.T, (_CELLS if len(box) == 1 else _CELLS_EACH) + 1, axis=1)
+        self.edges = np.linspace(box[:, 0], box[:, 1], (_CELLS if len(box) == 1 else _CELLS_EACH) + 1, axis=1)
 
     @cached_property
     def _unit(self) -> Array:

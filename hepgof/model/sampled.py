@@ -75,7 +75,7 @@ def _response(model: "DensityModel", origin: Array) -> Response:
         ends = step * (
             np.array([1, -1]) if np.abs(room).min() > 2 * step else np.sign(wider) * np.array([0.5, 1])
         )
-        rows, targets = [1 + 2 * c, 2 + 2 * c], [k, size + c]
+        rows, targets = np.array([1 + 2 * c, 2 + 2 * c]), np.array([k, size + c])
         theta[rows, k] += ends
         weights = np.linalg.inv(np.column_stack([ends, ends**2 / 2])).T
         matrix[np.ix_(rows, targets)] = weights
