@@ -46,9 +46,7 @@ def false_alarms(references: int, runs: int, drifts: bool, rng: np.random.Genera
         sizes = np.exp(rng.uniform(np.log(100), np.log(20_000), 40)).astype(int)
         pvalues += [monitor.check(day().tracks(size, rng)).pvalue for size in sizes]
     rates = ", ".join(f"{np.mean(np.array(pvalues) <= rate):.2%} at {rate:.0%}" for rate in (0.05, 0.01))
-    print(
-        f"false alarms, {runs} good runs {'that drift' if drifts else 'alike'}: {rates} ({len(pvalues)} batches)"
-    )
+    print(f"false alarms, {runs} {'drifting' if drifts else 'steady'} runs: {rates} ({len(pvalues)} batches)")
 
 
 def power(monitor: hepgof.Monitor, rng: np.random.Generator) -> None:

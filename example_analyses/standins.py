@@ -8,7 +8,6 @@ files. Files that exist are kept.
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -28,17 +27,18 @@ SIZES = {
 }
 
 
-def features(chunk: dict[str, Any]) -> np.ndarray:
+def features(events: ak.Array) -> np.ndarray:
     """The papers' features."""
-    if "Muon" in chunk:
-        a, b = chunk["Muon"][:, 0], chunk["Muon"][:, 1]
-        columns = [a.pt, b.pt, a.eta, b.eta, (a.phi - b.phi + np.pi) % (2 * np.pi) - np.pi, pair_mass(a, b)]
+    if "Muon" in events.fields:
+        a, b = events["Muon"][:, 0], events["Muon"][:, 1]
+        dphi = (ak.values_astype(a.phi, float) - b.phi + np.pi) % (2 * np.pi) - np.pi
+        columns = [a.pt, b.pt, a.eta, b.eta, dphi, pair_mass(a, b)]
     else:
-        leptons = range(1 if "Jet" in chunk else 2)
-        columns = [chunk["Lepton"][:, i][key] for i in leptons for key in ("pt", "eta", "phi")]
-        columns += [chunk["MET_pt"], chunk["MET_phi"]]
-        if "Jet" in chunk:
-            columns += [chunk["Jet"][:, i][key] for i in range(4) for key in ("pt", "eta", "phi", "btag")]
+        leptons = range(1 if "Jet" in events.fields else 2)
+        columns = [events["Lepton"][:, i][key] for i in leptons for key in ("pt", "eta", "phi")]
+        columns += [events["MET_pt"], events["MET_phi"]]
+        if "Jet" in events.fields:
+            columns += [events["Jet"][:, i][key] for i in range(4) for key in ("pt", "eta", "phi", "btag")]
     return np.column_stack([ak.to_numpy(column) for column in columns]).astype(np.float32)
 
 
@@ -52,7 +52,7 @@ def main() -> None:
         if name not in SIZES:
             parser.error(f"there is no stand-in {name!r}; the choices are {', '.join(SIZES)}")
         if not (path := arguments.folder / f"{name}.npy").exists():
-            values = np.vstack([features(chunk) for chunk in generate(name, SIZES[name])])
+            values = features(generate(name, SIZES[name]))
             with atomic(path) as temporary:
                 np.save(temporary, values)
         print(path, flush=True)

@@ -6,7 +6,6 @@ the papers' and are not theirs.
 
 import tempfile
 import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ import numpy as np
 
 from hepgof import HepgofError
 
+STAND_IN = "a Pythia stand-in, not the public data set"
 _BATCH = 4000
 _MIN_PT, _LEPTON_ETA, _JET_ETA = 20.0, 2.4, 2.5
 _MIN_MASS = 60.0  # of a muon pair
@@ -88,15 +88,16 @@ _FAST = """Print:quiet = on; PartonLevel:MPI = off; PartonLevel:FSR = off; Parto
     SpaceShower:pTdampMatch = 1"""
 
 
-def generate(name: str, count: int, stand_in: StandIn | None = None) -> Iterator[dict[str, Any]]:
-    """`count` events that have the final state, in chunks of ntuple branches. The name sets the seed."""
-    stand_in = stand_in or STAND_INS[name]
+def generate(name: str, count: int) -> ak.Array:
+    """`count` events that have the final state, as an ntuple's branches. The name sets the seed."""
+    stand_in, parts = STAND_INS[name], []
     seed = zlib.crc32(name.encode()) % 900_000_000
     pythia, rng = _start(stand_in, seed), np.random.default_rng(seed)
     while count > 0:
         events = _reconstruct(pythia.nextBatch(_BATCH).prt, stand_in.final_state, rng)[:count]
         count -= len(events)
-        yield {field: events[field] for field in events.fields}
+        parts.append(ak.to_packed(events))
+    return ak.concatenate(parts)
 
 
 def _start(stand_in: StandIn, seed: int) -> Any:

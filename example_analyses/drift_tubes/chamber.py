@@ -7,8 +7,8 @@ import awkward as ak
 import numpy as np
 
 from hepgof.types import Array
+from processors.drift_tubes import MISSING
 
-MISSING = -100.0  # ns: the drift time of a layer without a hit
 _WIDTH, _HEIGHT = 42.0, 13.0  # mm, of a cell
 _LAYERS = np.arange(4)
 

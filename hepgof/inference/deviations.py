@@ -9,7 +9,7 @@ has the variance λ + m s, where λ is that of one event and s that between good
 penalty of 1.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -20,6 +20,8 @@ from hepgof.method import Statistic, Values
 from hepgof.model.batches import EventBatch
 from hepgof.model.randomness import per_toy
 from hepgof.types import Array
+
+_STRETCHED = 10  # over the number of runs, the share of toys whose shift may be enlarged
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +49,7 @@ class Scorer:
 
 
 def run_spread(summary: Summary, means: Array, counts: Array) -> Array:
-    """(runs, functions): rows D such that Dᵀ D is the covariance of a new run's mean about the reference's.
+    """(runs, functions): how far each run's mean lies from that of the others.
 
     The part of the runs' scatter that their own finite `counts` explain is taken out, channel by channel.
     """
@@ -60,7 +62,7 @@ def run_spread(summary: Summary, means: Array, counts: Array) -> Array:
         explained = (vectors * (noise @ vectors)).sum(axis=0) * (summary.variances / floor)[part].sum()
         kept = np.sqrt(np.clip(1 - explained / (values**2 + 1e-300), 0, 1))
         residuals[:, part] = vectors * kept @ (vectors.T @ residuals[:, part])
-    return residuals * np.sqrt((1 + counts @ counts / counts.sum() ** 2) / (runs - 1))
+    return residuals * np.sqrt((1 + counts @ counts / counts.sum() ** 2) * runs / (runs - 1))
 
 
 class GridToys(Statistic):
@@ -84,13 +86,18 @@ class GridToys(Statistic):
         n = drawn[:, None]
         means = summary.functions(np.cumsum(raw, axis=1)) / n
         u = ((means - self.mean) * np.sqrt(n / (1 - n / self.count)))[:, which]
-        if len(self.spread):
-            shift = per_toy(batch.model.seed, "run spread", batch.toys, self._student) @ self.spread
-            u += np.sqrt(sizes) * shift[:, None]
-        statistic, offset, scale = self.scorer(u, sizes)
-        return Values(statistic.reshape(toys, -1), offset.ravel(), scale.ravel())
+        scorer = self.scorer
+        if runs := len(self.spread):
+            # A toy takes one run's shift, and is scored as if the others alone had been seen.
+            own = self.spread[np.array(batch.toys) % runs][:, None]
+            others = ((runs - 1) * scorer.between - own**2) / (runs - 2)
+            scorer = replace(scorer, between=np.maximum(others, 0))
+            stretch = per_toy(batch.model.seed, "run spread", batch.toys, self._stretch)
+            u += np.sqrt(sizes) * stretch[:, None, None] * own
+        parts = np.broadcast_arrays(*scorer(u, sizes))
+        return Values(*(part.reshape(toys, -1) for part in parts))
 
-    def _student(self, rng: np.random.Generator, toys: int) -> Array:
-        """Student's t and not a Gaussian, since a few runs give their spread only roughly."""
+    def _stretch(self, rng: np.random.Generator, toys: int) -> Array:
+        """A new run can lie beyond all the good ones, the more so the fewer they are."""
         runs = len(self.spread)
-        return rng.standard_normal((toys, runs)) / np.sqrt(rng.chisquare(runs - 1, (toys, 1)) / (runs - 1))
+        return np.maximum(np.abs(rng.standard_t(runs - 1, toys)) * (rng.random(toys) < _STRETCHED / runs), 1)

@@ -12,7 +12,7 @@ from hepgof.inference.deviations import GridToys, Scorer, run_spread
 from hepgof.inference.pvalues import rank
 from hepgof.inference.summaries import Summary
 from hepgof.inference.toys import Job, throw
-from hepgof.inference.verdict import Verdict, checked_rate
+from hepgof.inference.verdict import DEFAULT_FALSE_ALARM, DEFAULT_MIN_EVENTS, Verdict, checked_rate
 from hepgof.io import storage
 from hepgof.model.events import EventModel
 from hepgof.model.randomness import seed_from, stream
@@ -60,9 +60,9 @@ class Monitor:
         cls,
         good: Any,
         *,
-        false_alarm: float = 0.01,
+        false_alarm: float = DEFAULT_FALSE_ALARM,
         spread: bool = True,
-        min_events: int = 100,
+        min_events: int = DEFAULT_MIN_EVENTS,
         toys: int | None = None,
         rng: Any = None,
         executor: Any = None,
@@ -94,7 +94,7 @@ class Monitor:
         counts = np.array([mask.sum() for mask in masks], float)
         events = int(counts.sum())
         shifts = run_spread(summary, sums / counts[:, None], counts) if len(runs) > 1 else sums[:0]
-        scorer = Scorer(summary, (shifts**2).sum(axis=0), largest)
+        scorer = Scorer(summary, (shifts**2).sum(axis=0) / len(runs), largest)
 
         smallest = max(int(_effective(min_events, events)), 1)
         sizes = (
@@ -173,7 +173,7 @@ class Monitor:
         return _unweighted(Sample(batch).aligned(like, "the batch")).values
 
     def _judge(self, sums: Array, count: int, rate: float) -> Verdict:
-        """Rank the batch among the toys of the sizes on either side of its own, and keep the larger p-value."""
+        """Rank the batch among the toys of the sizes on either side of its own. The larger p-value counts."""
         size, d = _effective(count, self.events), len(self.features)
         u = (sums / count - self.mean) * np.sqrt(size)
         statistic, offset, scale = self.scorer(u, size)
@@ -235,7 +235,8 @@ def _read_runs(good: Any, spread: bool, min_events: int) -> Sequence[Sample]:
     remedy = "pool the runs with spread=False (--pooled)"
     if len(runs) < _FEWEST_RUNS:
         raise HepgofError(
-            f"the spread between good runs needs {_FEWEST_RUNS} of them, not {len(runs)}; give more, or {remedy}"
+            f"the spread between good runs needs {_FEWEST_RUNS} of them, not {len(runs)}; "
+            f"give more, or {remedy}"
         )
     for k, run in enumerate(runs):
         if len(run) < min_events:

@@ -1,14 +1,20 @@
 """What the monitor says about a batch."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from hepgof.errors import HepgofError
 from hepgof.inference.pvalues import significance
 from hepgof.inference.result import FORMAT_VERSION, plain
+from hepgof.model.sample import Sample
 
+if TYPE_CHECKING:
+    from hepgof.inference.calibration import Calibration
+
+DEFAULT_FALSE_ALARM = 0.01
+DEFAULT_MIN_EVENTS = 100
 Status = Literal["ok", "alarm", "could not test"]
 
 
@@ -60,6 +66,39 @@ class Verdict:
         if self.status == "alarm":
             line += f"; suspect {', '.join(self.suspects)}" if self.suspects else f"; seen by {self.fired}"
         return line
+
+
+def verdict_of(calibration: "Calibration", batch: Any, false_alarm: float) -> Verdict:
+    """A batch judged by an analysis's calibration, with its methods, nuisances and rate.
+
+    A test of the shape alone throws new toys for a batch of another size.
+    """
+    size = calibration.reference.size
+    if size is not None and isinstance(batch, Sample) and len(batch) != size:
+        if len(batch) < (needed := min(size, DEFAULT_MIN_EVENTS)):
+            raise HepgofError(f"there are {len(batch)} events, and a test needs {needed}")
+        calibration = replace(
+            calibration, reference=replace(calibration.reference, size=len(batch)), thrown=None
+        )
+    result = calibration.evaluate(batch)
+    channels = {name: c.pvalue for part in result.by_method.values() for name, c in part.by_channel.items()}
+    by_feature = {}
+    for feature in getattr(calibration.model, "labels", ()):
+        if own := [p for name, p in channels.items() if name.startswith(f"FeatureNPLM {feature} σ")]:
+            by_feature[feature] = min(len(own) * min(own), 1.0)
+    suspects = [
+        name for name in sorted(by_feature, key=by_feature.__getitem__) if by_feature[name] <= false_alarm
+    ]
+    return Verdict(
+        false_alarm,
+        result.observed,
+        result.pvalue,
+        result.is_bound,
+        result.toys,
+        result.method,
+        tuple(suspects) if result.pvalue <= false_alarm else (),
+        by_feature,
+    )
 
 
 def checked_rate(false_alarm: Any, toys: int | None = None) -> float:
