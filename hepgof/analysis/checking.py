@@ -15,8 +15,8 @@ from hepgof.processors.pieces import NOMINAL, SEARCH, Chunk, Piece
 
 _TRIAL_ENTRIES = 10_000
 # Orders of magnitude for one CPU core, for each event of the reference and each method.
-_BASE_BYTES, _BINNED_BYTES, _UNBINNED_BYTES = 7e8, 100, 3000
-_ENTRY_SECONDS, _BINNED_TOY_SECONDS, _UNBINNED_TOY_SECONDS = 5e-7, 1e-8, 3e-7
+_BASE_BYTES, _BINNED_BYTES, _UNBINNED_BYTES = 7e8, 100, 1300
+_ENTRY_SECONDS, _BINNED_TOY_SECONDS, _UNBINNED_TOY_SECONDS = 5e-7, 1e-8, 1e-7
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,7 @@ class Inputs:
         config, prediction = self.config, self.prediction
         settings: dict[str, Any] = {"auxiliary": [*self.constraints, *self._control_regions()]}
         if self._histogram is not None:
-            size = round(self.data.values().sum()) if config.shape_only else None
+            size = round(self.data.values(flow=True).sum()) if config.shape_only else None
             return prediction.binned(self._histogram, size=size, **settings)
         size = len(self.data) if config.shape_only else None
         labels = next(iter(prediction.nominal().values())).labels
@@ -127,7 +127,8 @@ class Inputs:
 
     def histograms(self, blind: bool = False) -> dict[str, dict[str, Any]]:
         """Each of the config's histograms as hist objects: the prediction, its variations and the data."""
-        changes = {"prediction": {}} | self.prediction.variations()
+        changes: dict[str, dict[str, Sample]] = {"prediction": {}}
+        changes |= self.prediction.variations()
         return {
             name: {label: self.prediction.histogram(name, changed) for label, changed in changes.items()}
             | ({} if blind else {"data": self._filled(name, self.observed.samples[SEARCH, NOMINAL])})

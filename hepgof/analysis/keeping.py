@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ class Stamp:
     inputs: str  # a digest of everything that decides the output
     content: str = ""  # tells its toys from others for the same inputs
     data: str = ""  # a digest of the data, for toys at their fit
+    code: str = ""  # a digest of the hepgof that threw them
     shard: tuple[int, int] = (0, 1)
     chunks: tuple[str, ...] = ()
     version: int = FORMAT_VERSION
@@ -36,10 +37,9 @@ class Stamp:
         """Read what `write` wrote."""
         try:
             fields = json.loads(path.read_bytes())
-            stamp = cls(
-                **{key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
-            )
-        except (OSError, ValueError, TypeError, AttributeError) as error:
+            stamp = cls(**fields)
+            stamp = replace(stamp, shard=(stamp.shard[0], stamp.shard[1]), chunks=tuple(stamp.chunks))
+        except (OSError, ValueError, TypeError, IndexError) as error:
             raise HepgofError(f"cannot read {path} ({error}); repeat the step that writes it") from error
         if stamp.version != FORMAT_VERSION:
             raise HepgofError(
@@ -54,13 +54,10 @@ def write_json(path: Path, content: Any) -> None:
         temporary.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8")
 
 
-def save_calibration(
-    calibration: Calibration, path: Path, inputs: str, data: str, shard: tuple[int, int]
-) -> None:
-    """Write `path`, which `Calibration.load` reads, and its stamp. A stamp never describes another file."""
-    stamp = path.with_suffix(".json")
+def save_calibration(calibration: Calibration, path: Path, stamp: Stamp) -> None:
+    """Write `path`, which `Calibration.load` reads, and a stamp that fits no other file."""
     calibration.save(path)
-    Stamp(inputs, _content(calibration), data, shard).write(stamp)
+    replace(stamp, content=_content(calibration)).write(path.with_suffix(".json"))
 
 
 def load_calibration(path: Path, inputs: str) -> tuple[Calibration, Stamp]:

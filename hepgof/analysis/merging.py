@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from hepgof.analysis.keeping import Stamp, load_calibration, save_calibration
@@ -37,19 +38,22 @@ def merge_toys(shards: Sequence[Path], inputs: str, target: Path) -> Calibration
     """Write the whole calibration, holding one shard's reference at a time."""
     stamps = _whole_set(shards, inputs.__eq__)
     merged = Calibration.merge(load_calibration(path.with_suffix(".npz"), inputs)[0] for path in shards)
-    save_calibration(merged, target, inputs, stamps[0].data, (0, 1))
+    save_calibration(merged, target, replace(stamps[0], shard=(0, 1)))
     return merged
 
 
 def _whole_set(paths: Sequence[Path], is_ours: Callable[[str], bool]) -> list[Stamp]:
     """The stamps, which must be those of this analysis's shards 0 to n - 1, once each."""
-    stamps, seen = [Stamp.read(path) for path in paths], {}
+    stamps = [Stamp.read(path) for path in paths]
+    seen: dict[int, Path] = {}
     count = stamps[0].shard[1]
     for path, stamp in zip(paths, stamps, strict=True):
         if not is_ours(stamp.inputs):
             raise HepgofError(f"{path} is a shard of another analysis, or of an earlier config; remove it")
         if (stamp.inputs, stamp.shard[1]) != (stamps[0].inputs, count):
             raise HepgofError(f"{paths[0]} and {path} belong to different sets of shards; remove one set")
+        if stamp.code != stamps[0].code:
+            raise HepgofError(f"{paths[0]} and {path} were written by different versions of hepgof")
         if stamp.shard[0] in seen:
             raise HepgofError(
                 f"shard {stamp.shard[0]}/{count} is there twice, as {seen[stamp.shard[0]]} and {path}"

@@ -18,7 +18,7 @@ _MOST_FEATURES = 6
 _WEIGHTS = ("genweight", "mcweight", "eventweight", "weight")
 _NOT_A_FEATURE = re.compile(r"weight|^(gen|lhe|htxs|truth|mc)|^(run|event|lumi)|scalefactor", re.IGNORECASE)
 _KINEMATIC = re.compile(r"(^|[_.])(pt|eta|mass|m)\d?$", re.IGNORECASE)
-_COMMON = re.compile(r"(muon|lep|met)[_.]", re.IGNORECASE)
+_COMMON = re.compile(r"(muon|lep|met|jet)[_.]", re.IGNORECASE)
 
 
 def write_starter(patterns: Sequence[str], path: Path) -> None:
@@ -33,7 +33,13 @@ def write_starter(patterns: Sequence[str], path: Path) -> None:
     observed = _branches(data[0])
     simulated = _branches(simulation[0]) if simulation else observed
     usable = [name for name in observed if name in simulated and not _NOT_A_FEATURE.search(name)]
-    usable.sort(key=lambda name: (not _KINEMATIC.search(name), not _COMMON.match(name)))
+    usable.sort(
+        key=lambda name: (
+            not _KINEMATIC.search(name),
+            not _COMMON.match(name),
+            "mass" in name.lower() and observed[name],
+        )
+    )
     if not usable:
         raise HepgofError(f"{data[0].path} and the simulation share no branch of real numbers")
     chosen = {
@@ -89,7 +95,7 @@ def _branches(file: File) -> dict[str, bool]:
     found = {}
     for name, content in zip(form.fields, form.contents, strict=True):
         depth = content.purelist_depth
-        while hasattr(content, "content"):
+        while content.is_list or content.is_option or content.is_indexed:
             content = content.content
         if depth <= 2 and content.is_numpy and np.dtype(content.primitive).kind == "f":
             found[name.rpartition("/")[2]] = depth == 2

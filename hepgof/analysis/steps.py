@@ -95,18 +95,19 @@ class Analysis:
         calibration, methods = None, stored.methods if stored else selected_methods(self)
         with self.bars("Throwing toys") as progress:
             running: dict[str, Any] = {"data": data, "executor": self._resuming, "progress": progress}
-            if stored is not None and stamp is not None and stamp.data == seen:
+            if stored is not None and stamp is not None and (stamp.data, stamp.code) == (seen, self._code):
                 if stored.toys >= toys:
                     return stored
-                with suppress(HepgofError):  # toys of another version are thrown again
-                    calibration = stored.extend(toys - stored.toys, **running)
+                calibration = stored.extend(toys - stored.toys, **running)
             toys = max(toys, stored.toys if stored else 0)
             calibration = calibration or calibrate(
                 inputs.reference, methods, toys=toys, rng=self.config.seed, shard=shard, **running
             )
         if shard is not None:
             path = merging.shard_path(self.output, "calibrate", shard).with_suffix(".npz")
-        save_calibration(calibration, path, inputs.fingerprint, seen, shard or (0, 1))
+        save_calibration(
+            calibration, path, Stamp(inputs.fingerprint, data=seen, code=self._code, shard=shard or (0, 1))
+        )
         self._calibration = calibration if shard is None else self._calibration
         return calibration
 
@@ -191,10 +192,13 @@ class Analysis:
         return storage.digest(self.inputs.data)
 
     @cached_property
+    def _code(self) -> str:
+        return digest_of_files(sorted(Path(hepgof.__file__).parent.rglob("*.py")))
+
+    @cached_property
     def _resuming(self) -> Resuming:
-        code = digest_of_files(sorted(Path(hepgof.__file__).parent.rglob("*.py")))
         return Resuming(
-            self.output / "toys" / storage.digest([self.inputs.fingerprint, code])[:16],
+            self.output / "toys" / storage.digest([self.inputs.fingerprint, self._code])[:16],
             self.extraction.executor,
         )
 

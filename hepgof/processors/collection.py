@@ -14,7 +14,7 @@ from hepgof.model.reference import Reference
 from hepgof.model.sample import Sample
 from hepgof.processors.expressions.values import Lists, from_awkward, number, passes
 from hepgof.processors.joining import Dataset, join
-from hepgof.processors.pieces import ALL_EVENTS, NOMINAL, SEARCH, Chunk, Piece, Rows, apply_cuts, gather
+from hepgof.processors.pieces import ALL_EVENTS, NOMINAL, SEARCH, Chunk, Piece, Rows, apply_cuts, gather, same
 from hepgof.processors.prediction import scaled_process, shape_nuisances, shapes_of, split_variation
 from hepgof.types import Array
 
@@ -197,7 +197,7 @@ class Collected:
         if held.names != piece.names:
             raise HepgofError(f"one chunk was collected with the columns {held.names} and with {piece.names}")
         for name in held.rows.keys() & piece.rows.keys():
-            if not all(map(_same, held.rows[name], piece.rows[name])):
+            if not all(map(same, held.rows[name], piece.rows[name])):
                 raise HepgofError(
                     f"{name[1] or 'the nominal'} was collected twice, with different events, from "
                     "one chunk of "
@@ -238,10 +238,6 @@ def _complete(pieces: Sequence[Piece]) -> Iterator[Piece]:
         if (SEARCH, NOMINAL) not in piece.rows:
             raise HepgofError(f"a chunk of {piece.chunk.filename} has variations and no nominal events")
         yield piece
-
-
-def _same(a: Array | None, b: Array | None) -> bool:
-    return a is b if a is None or b is None else np.array_equal(a, b, equal_nan=True)
 
 
 def _flat(values: Any, what: str, *lengths: int) -> Array:

@@ -123,10 +123,10 @@ def _choose_tree(root: Any, request: Request) -> str:
         if tree.partition(";")[0] not in trees or tree not in root:
             raise HepgofError(f"{request.path} has no tree {tree!r}; {suggest(tree, trees)}")
         return tree
-    if len(trees) != 1 and "Events" not in trees:
-        raise HepgofError(
-            f"{request.path} has {len(trees)} trees {trees[:12]}; name the one to read with tree"
-        )
+    if not trees:
+        raise HepgofError(f"{request.path} has no TTree or RNTuple; for stored histograms use hepgof test")
+    if len(trees) > 1 and "Events" not in trees:
+        raise HepgofError(f"{request.path} has {len(trees)} trees {trees[:12]}; name one, as file.root:tree")
     return "Events" if "Events" in trees else trees[0]
 
 

@@ -13,7 +13,7 @@ from hepgof.processors.collection import EVENT_NUMBERS, Collected
 from hepgof.processors.expressions.scope import Branches, Scope, canonical
 from hepgof.processors.expressions.syntax import parse
 from hepgof.processors.expressions.values import to_awkward
-from hepgof.processors.pieces import ALL_EVENTS, NOMINAL, SEARCH, Chunk, Piece, Rows, apply_cuts, gather
+from hepgof.processors.pieces import ALL_EVENTS, NOMINAL, SEARCH, Chunk, Piece, Rows, apply_cuts, gather, same
 from hepgof.types import Array
 
 RECIPE = "hepgof_recipe"  # the metadata key that names a chunk's recipe, where its dataset does not
@@ -81,6 +81,10 @@ class Extractor:
         """The events of one chunk, in every region and variation."""
         chunk = Chunk.of(events)
         recipe = self.recipes[events.metadata.get(RECIPE, chunk.dataset)]
+        if len(events) != chunk.stop - chunk.start:
+            raise HepgofError(
+                f"entries {chunk.start} to {chunk.stop} gave {len(events)} events; has it changed?"
+            )
         named = {name: text for name, text in recipe.columns.items() if name.isidentifier()}
         bare = Scope(Branches(events, chunk.start), recipe.definitions, named)
         everything = np.ones(len(events), bool)
@@ -176,10 +180,8 @@ def _select(
             None if weights is None else weights[entries], entries.astype(np.int32), gather(arrays, entries)
         )
         before = nominal.get((region, NOMINAL))
-        same = before and all(
-            np.array_equal(a, b, equal_nan=True) for a, b in zip(kept[1:], before[1:], strict=True)
-        )  # type: ignore[arg-type]
-        rows[region, variation] = Rows(kept.weights) if same else kept
+        unchanged = before and same(kept.entries, before.entries) and same(kept.values, before.values)
+        rows[region, variation] = Rows(kept.weights) if unchanged else kept
     return rows
 
 

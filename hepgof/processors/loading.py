@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib
+import random
 import sys
 import traceback
 import types
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 from hepgof.errors import HepgofError, suggest
 
@@ -30,6 +32,12 @@ def load_processor(name: str, options: Mapping[str, Any], folder: Path) -> tuple
         raise
     except Exception as error:
         raise HepgofError(f"cannot load the processor {name}: {describe(error)}") from error
+    for key, value in getattr(processor, "__dict__", {}).items():
+        if isinstance(value, np.random.Generator | np.random.RandomState | random.Random):
+            raise HepgofError(
+                f"the processor keeps the random generator {key!r}, which would give every chunk the same "
+                "numbers; seed one in process() from the fileuuid and entrystart in events.metadata"
+            )
     package = module.__name__.partition(".")[0]
     files = [
         getattr(m, "__file__", None) for key, m in sorted(sys.modules.items()) if key.split(".")[0] == package

@@ -74,7 +74,13 @@ class Piece:
     def from_stored(cls, state: dict[str, Any]) -> "Piece":
         """The inverse of `to_stored`."""
         rows = {key: Rows(*fields) for key, fields in state["rows"].items()}
-        return cls(**state | {"chunk": Chunk(**state["chunk"]), "rows": rows})
+        fields: dict[str, Any] = state | {"chunk": Chunk(**state["chunk"]), "rows": rows}
+        return cls(**fields)
+
+
+def same(a: Array | None, b: Array | None) -> bool:
+    """Whether two parts of `Rows` are equal, missing values included."""
+    return a is b if a is None or b is None else np.array_equal(a, b, equal_nan=True)
 
 
 def gather(columns: list[Array], entries: Array) -> Array:

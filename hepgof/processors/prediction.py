@@ -51,7 +51,7 @@ def fill(axes: Mapping[str, Sequence[float]], parts: Sequence[tuple[Sample, floa
     import hist
 
     histogram = hist.Hist(
-        *(hist.axis.Variable(edges, name=name) for name, edges in axes.items()), storage="weight"
+        *(hist.axis.Variable(edges, name=name) for name, edges in axes.items()), storage=hist.storage.Weight()
     )
     for events, scale in parts:
         columns = [np.ascontiguousarray(events.values[:, events.index(name)]) for name in axes]

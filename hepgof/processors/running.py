@@ -22,6 +22,7 @@ from hepgof.processors.loading import describe
 from hepgof.processors.pieces import Chunk, Piece
 
 _ATTEMPTS = 3  # of a read that fails, since remote storage has hiccups
+_NOISY = r"coffea\.(nanoevents|util)"  # they warn about branches that nobody reads
 _SCHEMAS = {
     "flat": "BaseSchema",
     "nanoaod": "NanoAODSchema",
@@ -68,7 +69,7 @@ def first_events(file: File, count: int) -> Any:
     """A file's first events, under their own branch names. Branches are read on use."""
     options = {"schemaclass": nanoevents.BaseSchema, "entry_stop": count, "mode": "virtual"}
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module=r"coffea\.nanoevents")
+        warnings.filterwarnings("ignore", module=_NOISY)
         if is_parquet(file.path):
             return nanoevents.NanoEventsFactory.from_parquet(file.path, **options).events()
         return nanoevents.NanoEventsFactory.from_root({file.path: file.tree}, **options).events()
@@ -107,9 +108,7 @@ def _attempt(
 ) -> Piece | UnreadableError:
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", module=r"coffea\.nanoevents"
-            )  # about branches that nobody reads
+            warnings.filterwarnings("ignore", module=_NOISY)
             return function(item)["out"].pieces()[0]
     except Exception as error:
         if wanted.names is not None:  # with every branch in sight, the message can suggest a spelling

@@ -111,6 +111,10 @@ def test_gpu_work_goes_to_workers_that_declare_the_resource(client):
     assert set(dict(map_blocks(client, where, range(12), on_gpu=True)).values()) == {chosen}
 
 
+def test_equal_blocks_are_separate_tasks(client):
+    assert len(set(dict(map_blocks(client, os.urandom, [8] * 4)).values())) == 4
+
+
 def test_a_worker_s_error_is_one_line(study, client):
     with pytest.raises(hepgof.HepgofError, match=r"^\S+: in 'z': there is no branch 'z'.*$"):
         study.analysis(client, features="z").extract()

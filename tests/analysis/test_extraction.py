@@ -209,6 +209,26 @@ def test_an_error_in_the_analyst_s_code_is_never_skipped(study):
         simulated(study.analysis(**with_processor(study, code), skip_unreadable=True))
 
 
+def test_a_generator_kept_on_the_processor_is_refused(study):
+    code = PROCESSOR.replace("self.power = power", "self.rng = np.random.default_rng(1)")
+    with pytest.raises(HepgofError, match="every chunk the same numbers"):
+        simulated(study.analysis(**with_processor(study, code)))
+
+
+def test_outputs_that_are_not_sums_are_not_added(study):
+    keys = {"histograms": {"x": [0, 1, 50]}, "luminosity": 5, "expected": None, "cuts": None}
+    for cross_section in (2, 3):  # the second run finds the first one's chunks
+        sample = {"files": "mc_*.root", "cross_section": cross_section, "sum_of_weights": {"events": 1}}
+        histogram = study.analysis(simulation=sample, **keys).inputs.histograms(blind=True)["x"]["prediction"]
+        assert histogram.axes[0].edges.tolist() == [0, 1, 50]
+        assert histogram.sum().value == pytest.approx(5 * cross_section)
+
+
+def test_expressions_that_read_no_branch(study):
+    events = nominal(simulated(study.analysis(features="Entry$", cuts=None)))
+    np.testing.assert_array_equal(events.values[:, 0], np.arange(4000) % 2000)
+
+
 def test_data_are_never_weighted(study):
     code = PROCESSOR.replace("weights = None", "weights = 0 * events.sf")
     with pytest.raises(HepgofError, match="weights other than 1"):

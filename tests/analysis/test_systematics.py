@@ -6,6 +6,7 @@ import hist
 import numpy as np
 import pytest
 from ntuples import columns, write
+from scipy import stats
 
 import hepgof
 from hepgof.analysis import load_reference
@@ -179,3 +180,20 @@ def test_closure(study, cli):
     cli("calibrate", config)
     cli("report", config)
     assert "Closure" in (study.output / "report.html").read_text()
+
+
+def test_events_beyond_the_edges_count_with_either_kind_of_reference(study):
+    keys = {
+        "histograms": {"x": [0.5, 1, 2]},
+        "features": None,
+        "expected": None,
+        "shape_only": True,
+        "exact": True,
+    }
+    edges = [0.05, 0.5, 1, 2, np.inf]
+    observed, simulated = (np.histogram(x, edges)[0] for x in (study.data["x"], study.x))
+    expected = stats.chisquare(observed, simulated * observed.sum() / simulated.sum()).statistic
+    for methods, kind in [("Pearson", "histogram"), ({"Pearson": {"bins": {"x": [0.5, 1, 2]}}}, "events")]:
+        analysis = study.analysis(**keys, methods=methods)
+        assert analysis.calibrate(at_fit=True).reference.kind == kind
+        assert analysis.evaluate().statistic == pytest.approx(expected)

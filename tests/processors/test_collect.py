@@ -129,6 +129,19 @@ def test_none_fails_a_mask_and_is_refused_in_a_column(study):
     assert same_events(found["all"].data(invalid_values="drop").select(["pt"]), found["short"].data())
 
 
+def test_none_fails_a_packed_cut_and_its_inverse(study):
+    def both(events):
+        selection, hard = PackedSelection(), ak.firsts(events.Muon_pt) > 20
+        selection.add_multiple({"hard": hard, "soft": ~hard})
+        return {
+            cut: collect(events, {"x": events.x}, selection=selection, cuts=[cut]) for cut in selection.names
+        }
+
+    assert sum(len(found.data()) for found in run({"mc": study.paths}, both).values()) == ak.sum(
+        study.mc.nMuon > 0
+    )
+
+
 @pytest.mark.parametrize(
     ("function", "message"),
     [

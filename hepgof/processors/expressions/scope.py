@@ -34,7 +34,7 @@ class Branches:
         paths: dict[str, tuple[str, ...]] = {}
         queue = [((), self.events.layout.form)]
         for outer, form in queue:
-            while not form.is_record and hasattr(form, "content"):
+            while form.is_list or form.is_option or form.is_indexed:
                 form = form.content
             for name, content in zip(form.fields, form.contents, strict=True) if form.is_record else ():
                 paths.setdefault("_".join(map(canonical, (*outer, name))), (*outer, name))

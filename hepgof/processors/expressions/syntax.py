@@ -25,7 +25,11 @@ _CONSTANTS = {"true": True, "false": False, "True": True, "False": False, "pi": 
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _LEVELS = (("||",), ("&&",), ("|",), ("&",), _COMPARISONS, ("<<", ">>"), ("+", "-"), ("*", "/", "%"))
 _LEVEL = {sign: level for level, signs in enumerate(_LEVELS) for sign in signs}
-_HINTS = {"=": "; a comparison is written ==", ",": "; a decimal is written with a point"}
+_HINTS = {
+    "=": "; a comparison is written ==",
+    ",": "; a decimal is written with a point",
+    "–": "; a minus is written -",
+}
 
 
 @dataclass(frozen=True)
