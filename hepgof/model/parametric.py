@@ -169,7 +169,7 @@ class Parametric(DropsCaches):
         """The distribution's name in scipy.stats and its arguments, with the other settings."""
         settings = {"free": self._starts, "fixed": self.fixed, "limits": self.limits, "box": self.box}
         model = _classic(self.model)
-        family: Any = getattr(model, "dist", model)
+        family = model.dist if hasattr(model, "dist") else model
         name = type(model).__name__.removesuffix("_frozen")
         if name in _MULTIVARIATE:
             return {
