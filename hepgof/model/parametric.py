@@ -176,8 +176,9 @@ class Parametric(DropsCaches):
                 "name": name,
                 "arguments": {key: getattr(model, key) for key in _MULTIVARIATE[name]},
             } | settings
-        if isinstance(family, _UNIVARIATE) and type(getattr(stats, family.name, None)) is type(family):
-            return {"name": family.name, "arguments": None if family is model else self._parts[1]} | settings
+        name = getattr(family, "name", "")
+        if isinstance(family, _UNIVARIATE) and type(getattr(stats, name, None)) is type(family):
+            return {"name": name, "arguments": None if family is model else self._parts[1]} | settings
         raise HepgofError(
             "this model cannot be saved: files hold no code, only distributions that scipy.stats names; "
             "keep the seed and calibrate again instead"
