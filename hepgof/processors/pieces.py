@@ -101,5 +101,5 @@ def apply_cuts(
         mask = mask & passed
         if flow is not None:
             count = int(np.count_nonzero(mask))
-            flow[name] = count, float(count if weights is None else (weights * mask).sum())
+            flow[name] = count, float(count if weights is None else np.einsum("i,i", weights, mask))
     return mask

@@ -51,7 +51,8 @@ def _or(a: Array, b: Array) -> Array:
 
 
 def _and(a: Array, b: Array) -> Array:
-    return a & b if a.dtype == b.dtype == bool else _not(_or(_not(a), _not(b)))
+    holds = passes(a) & passes(b)
+    return holds if a.dtype == b.dtype == bool else without(holds, (a != 0) & (b != 0) & ~holds)
 
 
 def _bits(function: np.ufunc, *operands: Array) -> Array:

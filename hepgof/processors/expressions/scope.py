@@ -90,6 +90,10 @@ class Scope:
 
     def numbers(self, text: str) -> Array:
         """One number for each event, NaN where it is missing."""
+        value = self._single(text)
+        return value if value.dtype == bool else number(value)
+
+    def _single(self, text: str) -> Array:
         value = self.value(text)
         if isinstance(value, Lists):
             raise HepgofError(
@@ -98,11 +102,11 @@ class Scope:
             )
         if value.dtype.kind in "US":
             raise HepgofError(f"{shortened(text)!r} is text, not a number; compare it with == instead")
-        return value if value.dtype == bool else number(value)
+        return value
 
     def mask(self, text: str) -> Array:
         """The events that pass a cut. Those for which it is unknown fail, and fail its inverse too."""
-        return passes(self.numbers(text))
+        return passes(self._single(text))
 
     def uses(self, name: str) -> bool:
         """Whether anything evaluated so far has read this name."""

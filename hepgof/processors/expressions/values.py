@@ -6,7 +6,7 @@ value. A truth is a bool, or a float32 of 0, 1 and NaN where some are unknown.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import awkward as ak
@@ -94,16 +94,15 @@ def number(values: Array) -> Array:
 
 def passes(values: Array) -> Array:
     """True where it is known to hold."""
-    return values if values.dtype == bool else np.abs(number(values)) > 0
+    if is_truth(values):
+        return values if values.dtype == bool else values > 0
+    return np.abs(number(values)) > 0
 
 
 def unknown(*operands: Array) -> Array:
     """True where any of them is missing."""
-    missing = np.zeros((), bool)
-    for values in operands:
-        if values.dtype.kind == "f":
-            missing = missing | np.isnan(values)
-    return missing
+    masks = [np.isnan(values) for values in operands if values.dtype.kind == "f"]
+    return reduce(np.logical_or, masks) if masks else np.zeros((), bool)
 
 
 def elementwise(function: Callable[..., Array], *operands: Any) -> Array | Lists:
@@ -153,4 +152,5 @@ def _pick(flat: Array, starts: Array, counts: Array, position: Array) -> Array:
     if position.dtype.kind == "f":
         position = np.nan_to_num(position, nan=-1).clip(-1, len(flat)).astype(np.int64)
     picked = flat.take(starts + position, mode="clip") if len(flat) else np.zeros(len(starts), flat.dtype)
-    return without(picked, (position < 0) | (position >= counts))
+    missing = counts <= position
+    return without(picked, missing | (position < 0) if np.any(position < 0) else missing)
