@@ -43,8 +43,8 @@ def read_uci(path: Path, kind: str, signal: bool, count: int) -> ak.Array:
                 rows = np.column_stack([table.numbers(name) for name in table.kinds]).astype(np.float32)
                 if rows.shape[1] not in _UCI_COLUMNS[kind] or not np.isin(rows[:, 0], (0, 1)).all():
                     raise HepgofError(
-                        f"{path} is not the UCI {kind.upper()} file, whose {_UCI_COLUMNS[kind][1]} columns start "
-                        "with a label of 0 or 1"
+                        f"{path} is not the UCI {kind.upper()} file, whose {_UCI_COLUMNS[kind][1]} "
+                        "columns start with a label of 0 or 1"
                     )
                 parts.append(rows[rows[:, 0] == signal, 1:])
     except (OSError, EOFError) as error:

@@ -48,7 +48,7 @@ class Validation:
         return head | {"events": self.events, "by_size": by_size}
 
     def cell(self, size: int) -> str:
-        """The median Z and its band as text; * where the trials share so many events that it is too narrow."""
+        """The median Z and its band as text, with * where the trials share most of their events."""
         outcome = self.by_size[size]
         low, high = outcome.band
         band = "" if low >= outcome.highest - 1e-9 else f" ({low:.1f} to {high:.1f})"
@@ -109,7 +109,8 @@ class GeneratorValidator:
             isinstance(n, int | float) and _FEWEST <= n <= most and n % 1 == 0 for n in chosen
         ):
             raise HepgofError(
-                f"sizes must be whole numbers from {_FEWEST} to {most:,}, a fifth of the true events, not {sizes}"
+                f"sizes must be whole numbers from {_FEWEST} to {most:,}, a fifth of the true events, "
+                f"not {sizes}"
             )
         if not (isinstance(trials, int | np.integer) and trials >= 1):
             raise HepgofError(f"trials must be a positive whole number, not {trials!r}")

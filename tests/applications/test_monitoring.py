@@ -57,7 +57,7 @@ def test_a_new_run_may_drift_in_more_ways_than_there_are_good_runs(rng):
 
 def test_a_drift_in_one_feature_hides_no_fault_in_another(rng):
     monitor = hepgof.Monitor.calibrate(
-        [events(rng, 1000, rng.normal(0, 0.3)) for _ in range(12)], toys=499, rng=1
+        [events(rng, 3000, rng.normal(0, 0.3)) for _ in range(12)], toys=499, rng=1
     )
     batch = events(rng, 3000, 0.3)
     assert monitor.check(batch).status == "ok"
