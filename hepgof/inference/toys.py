@@ -64,6 +64,9 @@ class Job:
 
     def __call__(self, toys: range) -> Table:
         """The statistics of these toys."""
+        # Once glibc has freed a block this large, it keeps a batch's memory for the next and does not map
+        # it anew, which would double the cost of a cheap toy. The block is never touched.
+        np.empty(4_000_000)
         return Table.join(
             [self.measure(self.model.draw(part, self.at)) for part in split(toys, self.batch_size)]
         )

@@ -35,6 +35,11 @@ class Constraint:
         """Twice the negative log-likelihood at `nu`, from its minimum, (B,)."""
         return ((nu - self.center) * self.pull(nu)).sum(axis=1)
 
+    def widened(self, more: int) -> "Constraint":
+        """The constraint with `more` free parameters at its end."""
+        center = np.pad(self.center, ((0, 0), (0, more)))
+        return Constraint(center, np.pad(self.precision, ((0, 0), (0, more), (0, more))))
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:
@@ -94,7 +99,10 @@ class Model(ABC):
 
     def rehearsal(self) -> "Model":
         """For a model that is not blind: one that has seen pseudo-data, for studies before unblinding."""
-        raise HepgofError("these toys need the data, which fix the model's free parameters or its size")
+        raise HepgofError(
+            "these toys need the data, which fix the model's free parameters or its size; "
+            "pass data= to calibrate, or give a frozen distribution with size= or expected="
+        )
 
     def with_events(self, batch: Batch, events: "Ragged", instead: bool) -> Batch:
         """A batch of toys whose data gain these events, or are these events `instead`."""
@@ -102,9 +110,7 @@ class Model(ABC):
 
     def as_events(self) -> "EventModel":
         """The prediction as simulated events, for the methods that need them."""
-        raise HepgofError(
-            "this method needs events, and the reference is a histogram; use Pearson or Deviance"
-        )
+        raise HepgofError("this method needs events, not a histogram; use Pearson or Deviance")
 
     def health(self) -> dict[str, Any]:
         """Checks of the reference, as plain JSON values."""

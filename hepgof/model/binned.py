@@ -75,7 +75,6 @@ class BinnedModel(Model):
         return {"fit": self.fit_health} if self.fit_health else {}
 
     def draw(self, toys: range, at: Array) -> BinnedBatch:
-        np.empty(2**21)  # once glibc has freed so large a block, it reuses the fit's memory, which is faster
         prediction, bins = self.prediction, len(self.prediction.base)
         base, weight, ratio = prediction.base, prediction.weight, prediction.ratio(at)
         random = weight * _MOST_SIMULATED > base
@@ -109,7 +108,8 @@ class BinnedModel(Model):
         count, reason = int(found.values.sum()), None
         if self.reference.size not in (None, count):
             raise HepgofError(
-                f"the data have {count} events, but the reference has size={self.reference.size}"
+                f"the data have {count} events, but the reference has size={self.reference.size}; "
+                "size counts the flow bins that both sides have, and no others"
             )
         if abs(found.beyond) > 0.5:
             model.notes += (

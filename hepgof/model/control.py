@@ -8,7 +8,7 @@ import numpy as np
 from hepgof.errors import HepgofError
 from hepgof.model.base import Constraint
 from hepgof.model.constraints import ControlRegion
-from hepgof.model.counts import Counts, Fit, Problem, fit, widened
+from hepgof.model.counts import Counts, Fit, Problem, fit
 from hepgof.model.effects import Templates
 from hepgof.model.prediction import from_events, from_histograms, require_expected
 from hepgof.model.randomness import per_toy
@@ -59,9 +59,8 @@ class Counted:
             parts.append((data, prediction.base, prediction.weight, first, second))
         columns = [np.concatenate(part, axis=-1).astype(float) for part in zip(*parts, strict=True)]
         self.counts, self.effect = Counts(*(column[None] for column in columns[:3])), Templates(*columns[3:])
-        self.fit = fit(
-            self.counts, self.effect, widened(gaussian, self.more), widened(gaussian, self.more).center[0]
-        )
+        widened = gaussian.widened(self.more)
+        self.fit = fit(self.counts, self.effect, widened, widened.center[0])
         if not self.fit.converged[0] or (lowest := self.effect.log_ratio(self.fit.nu)[0]).min() < _VANISHED:
             name = names[int(np.abs(np.nan_to_num(self.fit.nu[0, : self.size])).argmax())]
             raise HepgofError(
@@ -79,7 +78,7 @@ class Counted:
         block = int(np.clip(2**13 // means.size, 1, 256))
         drawn = per_toy(seed, "control", toys, lambda rng, n: rng.poisson(means, (n, *means.shape)), block)
         counts = Counts(drawn[:, 0] * 1.0, np.where(random, drawn[:, 1] * weight, self.contents), weight)
-        gaussian = widened(Constraint(center, self.gaussian.precision), self.more)
+        gaussian = Constraint(center, self.gaussian.precision).widened(self.more)
         return self._constraint(fit(counts, self.effect, gaussian, at))
 
     def minuit(self, names: Sequence[str]) -> tuple[Array, dict[str, Any], dict[str, Any]]:

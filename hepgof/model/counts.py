@@ -151,7 +151,7 @@ def fit(counts: Counts, effect: Effect, constraint: Constraint, start: Array) ->
         nu = np.column_stack(
             [nu, np.log(np.maximum(counts.data.sum(axis=1), 1e-9) / np.maximum(expected, 1e-9))]
         )
-        constraint = widened(constraint, 1)
+        constraint = constraint.widened(1)
     converged = np.full(len(nu), not nu.size)
     tolerance = 1e-8 + 1e-13 * counts.data.sum(axis=1).max()
     problem = Problem(counts, effect, constraint)
@@ -166,12 +166,6 @@ def fit(counts: Counts, effect: Effect, constraint: Constraint, start: Array) ->
         for rows in _blocks(np.flatnonzero(converged & (counts.data.sum(axis=1) < _FEW_TO_TIE)), counts, nu):
             nu[rows] = _polish(problem[rows], nu[rows])
     return Fit(counts, effect, constraint, nu, converged)
-
-
-def widened(constraint: Constraint, more: int) -> Constraint:
-    """The constraint with `more` free parameters at its end."""
-    center = np.pad(constraint.center, ((0, 0), (0, more)))
-    return Constraint(center, np.pad(constraint.precision, ((0, 0), (0, more), (0, more))))
 
 
 @dataclass(frozen=True, eq=False)

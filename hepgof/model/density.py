@@ -162,9 +162,6 @@ class DensityModel(Model, DropsCaches):
             constraint = self.auxiliary.draw(self.seed, toys, at)
         else:
             constraint = replace(self.auxiliary.observed(), center=np.tile(at, (len(toys), 1)))
-        # Once glibc has freed a block this large, it keeps a batch's memory for the next and does not map
-        # it anew, which would double the cost of a toy. The block is never touched.
-        np.empty(4_000_000)
         x = per_toy(self.seed, "events", toys, events, block=max(1, 2**15 // width))
         return DensityBatch(constraint, toys, self, at, x[:, : counts.max()], counts, ordered)
 
@@ -284,7 +281,7 @@ class DensityModel(Model, DropsCaches):
 
     def _remarks(self, x: Array, fit: Fit) -> tuple[str, ...]:
         notes = []
-        if not fit.health.get("valid", True):
+        if not fit.health.get("converged", True):
             notes.append(
                 "Minuit did not confirm the minimum of the fit to the data; try other starting values."
             )

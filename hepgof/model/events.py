@@ -57,8 +57,9 @@ class EventModel(Model, DropsCaches):
         floating = bool(names) and reference.size is not None
         self.response = response or learn_response(simulation, self.pool.mass, names, seed, floating)
         self.notes += tuple(
-            f"The learned effect of {name!r} does not describe held-out varied events (χ² = {check['chi2']:.0f} "
-            f"for {check['ndof']} cells): it has finer structure than the varied samples can teach."
+            f"The learned effect of {name!r} does not describe held-out varied events "
+            f"(χ² = {check['chi2']:.0f} for {check['ndof']} cells): "
+            "it has finer structure than the varied samples can teach."
             for name, check in self.response.checks.items()
             if not check["ok"]
         )
@@ -287,11 +288,7 @@ class EventModel(Model, DropsCaches):
         return bool(np.sqrt(mass @ shift**2) > _SMALL_SHIFT or mass @ (shift > 2.5 * _SMALL_SHIFT) > 1e-3)
 
     def _padded(self, constraint: Constraint) -> Constraint:
-        more = self.response.size - constraint.center.shape[1]
-        return Constraint(
-            np.pad(constraint.center, ((0, 0), (0, more))),
-            np.pad(constraint.precision, ((0, 0), (0, more), (0, more))),
-        )
+        return constraint.widened(self.response.size - constraint.center.shape[1])
 
 
 def _known_ratio(variation: Variation, weights: Array, nu: float) -> Array:

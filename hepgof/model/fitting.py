@@ -29,34 +29,12 @@ def fit_data(
     loss: Loss, start: Array, limits: tuple[Array, Array], names: tuple[str, ...], solved: bool
 ) -> Fit:
     """Minuit's fit of a batch of one. If `start` is the `solved` minimum, only its errors are needed."""
-    from iminuit import Minuit
+    from hepgof.model.minuit import fit_loss
 
-    def cost(values: Array) -> float:
-        return min(float(loss(values[None], slice(None))[0]), 1e300)
-
-    minuit = Minuit(cost, start, name=names)
-    minuit.errordef, minuit.tol = Minuit.LIKELIHOOD, 0.01
-    minuit.limits = list(zip(*limits, strict=True))
-    minuit.errors = errors = conditional_errors(loss, start, limits)
-    if not solved and not minuit.migrad().valid:
-        minuit.simplex().migrad()
-    values = start if solved else np.array(minuit.values)
-    state = minuit.hesse().fmin
-    assert state is not None
-    covariance = np.diag(errors**2) if minuit.covariance is None else np.array(minuit.covariance)
-    accurate = state.has_accurate_covar and bool(np.isfinite(covariance).all())
-    if accurate:  # Minuit calls a degenerate model valid
-        widths = np.sqrt(np.diag(covariance))
-        accurate = bool(widths.all() and np.linalg.eigvalsh(covariance / np.outer(widths, widths))[0] > 1e-6)
-    margins = np.minimum(values - limits[0], limits[1] - values)
-    health = {
-        "method": "closed form" if solved else "Minuit",
-        "valid": solved or state.is_valid,
-        "accurate_covariance": accurate,
-        "at_limit": [name for name, near in zip(names, margins < 0.05 * errors, strict=True) if near],
-        "calls": state.nfcn,
-    }
-    return Fit(values, np.nan_to_num(covariance, posinf=0, neginf=0), health)
+    errors = conditional_errors(loss, start, limits)
+    found = fit_loss(lambda values: loss(values, slice(None)), start, names, limits, errors, solved)
+    covariance = found["covariance"] if found["covariance"].any() else np.diag(errors**2)
+    return Fit(found["values"], np.nan_to_num(covariance, posinf=0, neginf=0), found["health"])
 
 
 def conditional_errors(loss: Loss, at: Array, limits: tuple[Array, Array]) -> Array:

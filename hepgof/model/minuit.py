@@ -1,6 +1,6 @@
-"""Fits of the observed counts and of a user's cost by iminuit, and their health."""
+"""Fits of the observed data and of a user's cost by iminuit, and their health."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ from iminuit import Minuit
 from iminuit.util import describe
 
 from hepgof.errors import HepgofError, suggest
-from hepgof.model.counts import Problem, widened
+from hepgof.model.counts import Problem
 from hepgof.types import Array
 
 
@@ -37,7 +37,7 @@ def fit_problem(
     problem: Problem, start: Array, names: Sequence[str], information: Array, minos: Sequence[str]
 ) -> dict[str, Any]:
     """MIGRAD, HESSE, and MINOS for some names. Parameters without `information` stay where they are."""
-    minuit = _minuit(problem, start, names)
+    minuit = _minuit(problem.value, start, names)
     diagonal = np.diag(information)
     minuit.fixed = list(diagonal <= 0)
     minuit.errors = list(np.where(diagonal > 0, diagonal, 1) ** -0.5)
@@ -47,28 +47,46 @@ def fit_problem(
 def fit_counts(batch: Any, names: Sequence[str]) -> tuple[Array, dict[str, Any]]:
     """The parameters fitted to an observed `BinnedBatch` from its start, and the fit's health."""
     more = int(batch.effect.floating)
-    start, problem = (
-        np.pad(batch.at, (0, more)),
-        Problem(batch.counts, batch.effect, widened(batch.constraint, more)),
-    )
+    start = np.pad(batch.at, (0, more))
+    problem = Problem(batch.counts, batch.effect, batch.constraint.widened(more))
     if more:
         with np.errstate(all="ignore"):
             expected = batch.counts.pooled(np.exp(batch.effect.log_ratio(start[None]))).sum()
         start[-1] = np.log(batch.counts.data.sum() / expected)
     # The batched fit often gets nearer from a poor start than MIGRAD does.
     start = batch.fit.nu[0] if batch.fit.converged[0] else start
-    minuit = _minuit(problem, start, [*names, "(normalisation)"][: len(start)])
-    minuit.limits = list(batch.effect.bounds.T)
-    if not minuit.migrad().valid:
-        minuit.simplex().migrad()
-    found = _summary(minuit.hesse(), ())
+    found = fit_loss(problem.value, start, [*names, "(normalisation)"][: len(start)], batch.effect.bounds)
     return found["values"][: len(names)], found["health"]
 
 
-def _minuit(problem: Problem, start: Array, names: Sequence[str]) -> Minuit:
+def fit_loss(
+    loss: Callable[[Array], Array],
+    start: Array,
+    names: Sequence[str],
+    limits: Any,
+    errors: Array | None = None,
+    solved: bool = False,
+) -> dict[str, Any]:
+    """MIGRAD and HESSE on a negative log-likelihood of (1, K) values, within the (2, K) limits.
+
+    If `start` is the `solved` minimum, only its errors are needed.
+    """
+    minuit = _minuit(loss, start, names)
+    minuit.limits, minuit.tol = list(zip(*limits, strict=True)), 0.01
+    if errors is not None:
+        minuit.errors = errors
+    if not solved and not minuit.migrad().valid:
+        minuit.simplex().migrad()
+    found = _summary(minuit.hesse(), ())
+    if solved:
+        found |= {"values": start, "health": {"valid": True, "converged": True, "closed_form": True}}
+    return found
+
+
+def _minuit(loss: Callable[[Array], Array], start: Array, names: Sequence[str]) -> Minuit:
     @np.errstate(all="ignore")
     def cost(nu: Array) -> float:
-        return float(np.nan_to_num(2 * problem.value(nu[None])[0], nan=1e300, posinf=1e300))
+        return float(np.nan_to_num(2 * loss(nu[None])[0], nan=1e300, posinf=1e300))
 
     return Minuit(cost, start, name=names)
 
