@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 
 import numba
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from hepgof.classical import limits
 from hepgof.classical.toy_weights import most_toys, require_events, reshapes
@@ -131,21 +131,20 @@ class CramerVonMises(EDFTest):
 
 @dataclass(frozen=True)
 class AndersonDarling(EDFTest):
-    """A² = n ∫ (F - G)² / [G (1 - G)] dG; against events, with the pooled distribution in the weight."""
+    """A² = n ∫ (F - G)² / [G (1 - G)] dG; against events, Pettitt's two-sample form."""
 
     def exact(self, t: Transformed, batch: Any) -> Array:
         n, u = np.maximum(t.counts, 1), t.spread()
-        share = 1 / (1 + n / t.size)
         if not isinstance(batch, DensityBatch):
-            u = share[:, None] * u + (1 - share[:, None]) * _midpoints(t)
+            return _pettitt(t, n, u)
         rest = 1 - u
         if t.mask is not True:
             u, rest = np.where(t.mask, u, 1), np.where(t.mask, rest, 1)
-        if isinstance(batch, DensityBatch) and u.size:
+        if u.size:
             u = _resolve_ends(u, rest, t, batch)
         odd, logs = 2 * np.arange(u.shape[1]) + 1.0, np.log(rest, out=rest)
         above = logs @ odd / n - 2 * (logs @ np.ones_like(odd))
-        return (above - np.log(u, out=logs) @ odd / n - n) / share
+        return above - np.log(u, out=logs) @ odd / n - n
 
     def on_points(self, difference: Array, variance: Array, weights: Array | float, size: Array) -> Array:
         # Where less than one event is expected, one event would otherwise decide the integral.
@@ -206,6 +205,16 @@ def _midpoints(t: Transformed) -> Array:
     """(B or 1, n): F halfway up its step at each event."""
     counts = t.counts[:1] if t.mask is True else t.counts
     return (np.arange(t.x.shape[1]) + 0.5) / np.maximum(counts, 1)[:, None]
+
+
+def _pettitt(t: Transformed, n: Array, u: Array) -> Array:
+    """The sum over all N pooled events, from the data's ranks alone: each log becomes a harmonic sum."""
+    before, total = np.arange(u.shape[1]), (n + t.size)[:, None]
+    ranks = np.where(t.mask, t.size[:, None] * u + before + 1, 1)
+    whole = special.digamma(total)
+    terms = (2 * before + 1) * (whole - special.digamma(ranks))
+    terms += (2 * (n[:, None] - before) - 1) * (whole - special.digamma(total + 1 - ranks))
+    return (terms.sum(axis=1, where=t.mask) / n - n * (1 - 1 / total[:, 0])) * total[:, 0] / t.size
 
 
 def _resolve_ends(u: Array, rest: Array, t: Transformed, batch: DensityBatch) -> Array:

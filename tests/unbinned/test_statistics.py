@@ -76,7 +76,7 @@ def test_two_sample_statistics_equal_scipys(simulated, rng):
     total = 80 + simulated
     j, below = np.arange(1, total), (np.argsort(np.append(data, events)) < 80).cumsum()[:-1]
     pettitt = ((below * total - 80 * j) ** 2 / (j * (total - j))).sum() / (80 * simulated)
-    assert ad.statistic == pytest.approx(pettitt, rel=0.03, abs=0.05)
+    assert ad.statistic == pytest.approx(pettitt, rel=1e-8)
 
 
 def test_ties_give_the_true_largest_distance(rng):
