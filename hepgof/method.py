@@ -34,6 +34,7 @@ class Description:
     asymptotic_pvalue: float | None = None
     details: dict[str, Any] = field(default_factory=dict)  # arrays, numbers and text, in nested dicts
     alternative: Callable[[Array], Array] | None = None  # the fitted log(data / prediction), on (n, d) events
+    notes: tuple[str, ...] = ()  # what a reader of the result should know
 
 
 class Statistic(ABC):

@@ -90,8 +90,9 @@ class _Frozen(Statistic):
             "degrees_of_freedom": {"bins": used, "free_parameters": used - ndof},
         }
         if reason := self._withheld(found, ndof):
-            return [Description(ndof if ndof > 0 else None, None, details | {"asymptotic_withheld": reason})]
-        return [Description(ndof, float(special.chdtrc(ndof, statistic)), details)]
+            details["asymptotic_withheld"] = reason
+        pvalue = None if reason else float(special.chdtrc(ndof, statistic))
+        return [Description(ndof if ndof > 0 else None, pvalue, details, notes=self.counter.notes(batch))]
 
     def _withheld(self, found: Fit, ndof: int) -> str | None:
         """Why the χ² does not describe the null, if it does not."""

@@ -29,6 +29,10 @@ class Counter(ABC):
     def fit(self, batch: Any) -> Fit:
         """The batch's counts, fitted."""
 
+    def notes(self, batch: Any) -> tuple[str, ...]:
+        """What a reader should know of the observed data's bins."""
+        return ()
+
 
 def counter_for(model: Any, bins: Any) -> Counter:
     """The counter for a model of histograms, of events or of a distribution."""
@@ -83,6 +87,17 @@ class _Events(Counter):
             batch.constraint.center[:, :size], batch.constraint.precision[:, :size, :size]
         )
         return fit(counts, self.effect, constraint, batch.at[:size])
+
+    def notes(self, batch: Any) -> tuple[str, ...]:
+        values = batch.reference(self.cells)[0]
+        if not (count := int((values < 0).sum())):
+            return ()
+        where = self.regions.bin_name(int(values.argmin()))
+        more = f", and below zero in {count - 1} more" if count > 1 else ""
+        return (
+            f"The simulation's weights sum to {values.min():.3g} in {where}{more}; "
+            "such a bin is tested as an empty one with that variance.",
+        )
 
 
 class _Density(Counter):

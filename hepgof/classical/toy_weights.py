@@ -7,6 +7,7 @@ import numpy as np
 from hepgof.errors import HepgofError
 from hepgof.model.base import Model
 from hepgof.model.batches import EventBatch
+from hepgof.model.binned import BinnedModel
 from hepgof.model.events import EventModel
 from hepgof.model.pool import Ragged
 from hepgof.types import Array
@@ -54,8 +55,5 @@ def most_toys(model: Model) -> int:
 
 def require_events(model: Model, method: object) -> None:
     """Refuse a histogram."""
-    if model.reference.kind == "histogram":
-        raise HepgofError(
-            f"{type(method).__name__} needs events or a distribution as the reference, not a histogram; "
-            "use Pearson or Deviance"
-        )
+    if isinstance(model, BinnedModel):
+        raise HepgofError(f"{type(method).__name__} needs events, not a histogram; use Pearson or Deviance")

@@ -16,9 +16,9 @@ from hepgof.inference.toys import Job, Table, part_of, throw
 from hepgof.io import storage
 from hepgof.lazy import DropsCaches
 from hepgof.method import Method, Statistic
+from hepgof.model.bare import refuse_counts, refuse_counts_in
 from hepgof.model.base import Model, Observation
 from hepgof.model.build import build_model
-from hepgof.model.histogram import could_be_counts
 from hepgof.model.randomness import seed_from
 from hepgof.model.reference import Reference, is_histogram, kind_of
 from hepgof.model.sample import Sample
@@ -65,15 +65,15 @@ class Calibration(DropsCaches):
     def evaluate(self, data: Any, *, executor: Any = None, progress: Progress | None = None) -> Result:
         """Test the data. If the stored toys are not valid for them, it throws new ones and says so."""
         self._require_whole()
-        observation = self.model.observe(data)
+        observation = self._observe(data)
         job = self._job(observation)
         null, notes = self._null(job, observation.reason, executor, progress)
         result = judge(self.names, job.statistics, observation, null)
         result = replace(result, notes=(*result.notes, *notes))
-        if self._range is None:
+        if (known := self._range_of(observation.model)) is None:
             return result
         events = observation.batch.events.values  # type: ignore[attr-defined]
-        return with_outside(result, *self._range.count(events, observation.count / self.model.expected))
+        return with_outside(result, *known.count(events, observation.count / observation.model.expected))
 
     @property
     def null_distribution(self) -> Array:
@@ -125,7 +125,7 @@ class Calibration(DropsCaches):
         self, toys: int, *, data: Any = None, executor: Any = None, progress: Progress | None = None
     ) -> "Calibration":
         """A calibration with `toys` more toys. Toys that were thrown for particular data need them again."""
-        job = self._job(None if data is None else self.model.observe(data))
+        job = self._job(None if data is None else self._observe(data))
         total = self.toys + _count(toys)
         if self.thrown is None:
             return replace(self, toys=total)
@@ -198,13 +198,32 @@ class Calibration(DropsCaches):
         held = 0 if self.thrown is None else len(self.thrown.table)
         return f"<Calibration: {', '.join(self.names)}; {held:,} of {self.toys:,} toys; seed {self.seed}>"
 
-    @cached_property
-    def _range(self) -> Any:
-        if self.reference.kind != "events" or not any(method.unbounded for method in self.methods):
+    def _observe(self, data: Any) -> Observation:
+        """The model's view of the data, unless they are counts that it would take for events."""
+        model: Any = self.model
+        source = self.reference.source
+        if isinstance(source, Sample) and source.weights is None and source.names is None:
+            refuse_counts(data, source.values, model.expected)
+        elif self.reference.kind == "density" and not model.source.law.discrete:
+            refuse_counts_in(data, [getattr(method, "bins", None) for method in self.methods])
+        return self.model.observe(data)
+
+    def _range_of(self, model: Model) -> Any:
+        """Where the prediction has events, if a method must also see those beyond. A law's is a sample's."""
+        if not any(method.unbounded for method in self.methods):
             return None
+        if self.reference.kind == "events":
+            return self._range
         from hepgof.model.outside import Range
 
-        return Range(self.model)  # type: ignore[arg-type]
+        shifts = any(nuisance.has_shape for nuisance in self.reference.nuisances)  # it could move an edge
+        return None if shifts else Range(model.as_events())
+
+    @cached_property
+    def _range(self) -> Any:
+        from hepgof.model.outside import Range
+
+        return Range(self.model.as_events())
 
     def _job(self, observation: Observation | None = None) -> Job:
         """The job that throws the blind toys, or those that are valid for an observation."""
@@ -280,7 +299,7 @@ def calibrate(
             )
         numbers = part_of(numbers, *shard)
     if data is not None or calibration.model.blind:
-        job = calibration._job(None if data is None else calibration.model.observe(data))
+        job = calibration._job(None if data is None else calibration._observe(data))
         calibration.thrown = Thrown(
             numbers.start, throw(job, numbers, executor, progress), job.at, job.model.seen
         )
@@ -314,19 +333,21 @@ def as_reference(reference: Any, data: Any) -> Reference:
     """A Reference as it is, and a bare source as the reference for these data."""
     if isinstance(reference, Reference):
         return reference
+    if isinstance(reference, str) or (callable(reference) and kind_of(reference) == "events"):
+        raise HepgofError(
+            f"the reference cannot be a {type(reference).__name__}; give events, a histogram, a distribution "
+            "such as scipy.stats.norm(0, 1), or a density function in hepgof.Parametric"
+        )
     if kind_of(reference) == "histogram":
         return Reference(reference)
     if is_histogram(data):
         if kind_of(reference) == "events":
             raise HepgofError(
-                "the data are a histogram and the reference is not; wrap bin contents in hepgof.Histogram"
+                "the data are a histogram and the reference is not one; wrap bin contents in "
+                "hepgof.Histogram, or add up a list or stack of histograms"
             )
         return Reference(reference)
-    if could_be_counts(data, reference):
-        raise HepgofError(
-            "these two arrays could be bin contents or events: wrap the reference in hepgof.Histogram if "
-            "they are bins, or in hepgof.Sample if they are events"
-        )
+    refuse_counts(data, reference)
     size = len(Sample(data))
     if size == 0:
         raise HepgofError("the data have no events; is the selection empty?")

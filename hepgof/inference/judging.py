@@ -72,7 +72,7 @@ def judge(
         expected=model.expected,
         nuisances=_nuisances(observation),
         health=health,
-        notes=model.notes,
+        notes=tuple(dict.fromkeys([*model.notes, *(note for result in channels for note in result.notes)])),
         seed=model.seed,
     )
 
@@ -133,6 +133,7 @@ def _local(
         tau=None if delta is None else value + delta,
         delta=delta,
         details=details,
+        notes=description.notes,
         alternative=description.alternative,
     )
 

@@ -43,7 +43,7 @@ class Result:
         health: Checks of the reference, the auxiliary fit and the toys.
         notes: What a reader of the result should know.
         seed: Pass it as `rng=` to repeat the test.
-        alternative: For NPLM, the fitted f = log(data / prediction), on an array with the reference's columns.
+        alternative: NPLM's fitted f = log(data / prediction), on an array with the reference's columns.
     """
 
     method: str
@@ -104,11 +104,19 @@ class Result:
             value = f"t = τ - Δ = {self.tau:.2f} - {self.delta:.2f} = {self.statistic:.2f}"
         lines.append(f"{self.method}: {value}")
         if self.asymptotic_pvalue is not None:
-            law = "" if self.ndof is None else f" (χ², {self.ndof:.4g} degrees of freedom)"
-            lines.append(f"asymptotic p = {self.asymptotic_pvalue:.3g}{law}")
+            lines.append(self._asymptotic(self.asymptotic_pvalue))
         events = "" if self.observed is None else f": {self.observed:,} events, {self.expected:,.1f} expected"
         lines.append(f"tested the {self.tested}{events if 'rate' in self.tested else ''}")
         return lines
+
+    def _asymptotic(self, overall: float) -> str:
+        """The channel's own asymptotic p-value and, where it says anything, the bound for all channels."""
+        law = "" if self.ndof is None else f" (χ², {self.ndof:.4g} degrees of freedom)"
+        own = self.by_channel.get(self.method, self).asymptotic_pvalue
+        if own is None or own == overall:
+            return f"asymptotic p = {overall:.3g}{law}"
+        bound = f", and at most {overall:.3g} after it" if overall < 1 else ""
+        return f"asymptotic p = {own:.3g}{law} before the trials factor{bound}"
 
     def to_dict(self, *, null: bool = True) -> dict[str, Any]:
         """Plain values for strict JSON. The toys of the channel that fired are in it if `null`."""

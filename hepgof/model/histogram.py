@@ -9,7 +9,6 @@ from hepgof.errors import HepgofError
 from hepgof.types import Array
 
 MAX_BINS = 10_000_000
-_MOST_AMBIGUOUS = 200  # longer arrays of whole numbers on both sides are events
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +16,7 @@ class Histogram:
     """Counts or sums of weights in bins of any dimension. It marks an array as bins rather than events.
 
     Args:
-        variances: The sums of squared weights.
+        variances: The sums of squared weights. Without them, whole numbers are taken as counts.
         edges: For each axis its bin edges, its categories as text, or None. One axis may be given bare.
         names: For each axis its name, or "".
         flow: For each axis, whether `values` has an (underflow, overflow) bin beyond the edges.
@@ -59,9 +58,11 @@ class Histogram:
 
     @classmethod
     def of(cls, source: Any) -> "Histogram":
-        """A hist, uproot or other UHI histogram with its flow bins, or an array of bin contents."""
+        """A hist, uproot or other UHI histogram with its flow bins, numpy's, or an array of bin contents."""
         if isinstance(source, cls):
             return source
+        if is_numpy_histogram(source):
+            return cls(source[0], edges=source[1])
         if not hasattr(source, "axes") or not hasattr(source, "variances"):
             return cls(source)
         if getattr(source, "kind", "COUNT") != "COUNT":
@@ -71,7 +72,9 @@ class Histogram:
         except TypeError:  # flow bins are not part of the protocol
             values, variances = source.values(), source.variances()
         weighted = getattr(getattr(source, "storage_type", None), "__name__", "") == "Weight"
-        if not weighted and variances is not None and np.array_equal(values, variances):
+        if variances is None and _is_multiple(np.asarray(values)):
+            variances = np.full(np.shape(values), np.nan)  # scaled counts, whose errors are lost
+        elif not weighted and variances is not None and np.array_equal(values, variances):
             variances = None  # a histogram that stores none claims its values
         flow = []
         for axis, extent in zip(source.axes, np.shape(values), strict=True):
@@ -171,18 +174,18 @@ def is_whole(values: Array) -> Array:
     return np.abs(values - np.round(values)) <= 1e-6
 
 
-def could_be_counts(data: Any, reference: Any) -> bool:
-    """Whether two bare arrays look like counts and their prediction, which as events would test nonsense."""
-    if not all(isinstance(part, list | tuple | np.ndarray) for part in (data, reference)):
+def is_numpy_histogram(source: Any) -> bool:
+    """Whether it is the counts and edges that numpy.histogram returns."""
+    pair = isinstance(source, tuple) and len(source) == 2 and all(isinstance(p, np.ndarray) for p in source)
+    return pair and source[0].ndim == 1 and source[1].shape == (len(source[0]) + 1,)
+
+
+def _is_multiple(values: Array) -> bool:
+    """Whether whole numbers share a factor that counts would not share by chance."""
+    if not (np.abs(values) < 2**53).all() or not is_whole(values).all():
         return False
-    try:
-        counts, predicted = np.asarray(data, float), np.asarray(reference, float)
-    except (TypeError, ValueError):
-        return False
-    if counts.shape != predicted.shape or not counts.size or not np.isfinite(counts + predicted).all():
-        return False
-    plausible = is_whole(counts).all() and counts.min() >= 0
-    return bool(plausible and (len(counts) <= _MOST_AMBIGUOUS or not is_whole(predicted).all()))
+    distinct = np.unique(np.round(values[values != 0]).astype(np.int64))
+    return len(distinct) > 1 and (len(distinct) - 1) * np.log10(max(np.gcd.reduce(distinct), 1)) > 3
 
 
 def _floats(values: Any, what: str) -> Array:

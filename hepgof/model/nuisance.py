@@ -3,7 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from hepgof.errors import HepgofError
 
@@ -44,7 +47,8 @@ class Nuisance:
             raise HepgofError(f"nuisance {self.name!r} has no effect: give it norm, up or down")
         for key in ("norm", "at", "measured"):
             value = getattr(self, key)
-            if value is not None and (isinstance(value, str) or not math.isfinite(value)):
+            value = value[()] if isinstance(value, np.ndarray) else value
+            if not (math.isfinite(value) if isinstance(value, Real) else key == "norm" and value is None):
                 raise HepgofError(f"nuisance {self.name!r}: {key} must be a finite number, not {value!r}")
         if self.at <= 0:
             raise HepgofError(f"nuisance {self.name!r}: at must be positive, not {self.at}")

@@ -66,10 +66,12 @@ def from_histograms(reference: Reference, names: Sequence[str]) -> Prediction:
     if not values.any():
         raise HepgofError("the prediction's histogram is empty; is the selection empty?")
     for name, part, rows in regions:
-        if reference.exact or part.variances is None:
-            if not (reference.exact or is_whole(values[rows]).all()):
+        lost = part.variances is not None and np.isnan(part.variances).all()
+        if reference.exact or lost or part.variances is None:
+            if not reference.exact and (lost or not is_whole(values[rows]).all()):
                 raise HepgofError(
-                    f"the prediction{f' of region {name!r}' if name else ''} is not whole counts and "
+                    f"the prediction{f' of region {name!r}' if name else ''} is "
+                    f"{'weighted or scaled' if lost else 'not whole counts'} and "
                     "stores no variances: give them (hist's Weight storage, or Histogram(values, variances))"
                     ", or say that it has no statistical error with Reference(..., exact=True)"
                 )

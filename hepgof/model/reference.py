@@ -8,7 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from hepgof.errors import HepgofError
-from hepgof.model.histogram import Histogram
+from hepgof.model.bare import as_exact
+from hepgof.model.histogram import is_numpy_histogram
 from hepgof.model.nuisance import Nuisance
 from hepgof.model.sample import Process, Sample
 
@@ -28,9 +29,9 @@ def kind_of(source: Any) -> Kind:
 
 
 def is_histogram(source: Any) -> bool:
-    """Whether it follows the UHI protocol, or is hepgof's own histogram."""
+    """Whether it follows the UHI protocol, or is numpy's or hepgof's own histogram."""
     own = getattr(type(source), "source_kind", None) == "histogram"
-    return own or (hasattr(source, "axes") and hasattr(source, "variances"))
+    return own or is_numpy_histogram(source) or (hasattr(source, "axes") and hasattr(source, "variances"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,8 @@ class Reference:
         expected: The mean of the data's Poisson count, so that the rate is tested too. Weighted events and
             histograms default to their sum, with its statistical error.
         size: The data's fixed count, so that only the shape is tested.
-        exact: The prediction has no statistical error. For events, this holds for binned tests only.
+        exact: The prediction has no statistical error. For events, this holds for binned tests only. A bare
+            array is then bin contents, unless it has over 200 entries and a yield that is not their sum.
         nuisances: The systematic uncertainties.
         auxiliary: Measurements that constrain the nuisances, in place of or beside their unit Gaussians.
         features: The columns that the tests look at; all by default. The others can still be binned by
@@ -75,8 +77,8 @@ class Reference:
         for nuisance in self.nuisances:
             if not isinstance(nuisance, Nuisance):
                 raise HepgofError(f"nuisances must be hepgof.Nuisance objects, not {type(nuisance).__name__}")
-        if self.exact and self.expected is None and self.size is None and _is_array(self.source):
-            self._set("source", Histogram(self.source))  # as events it would predict no yield
+        if self.exact and self.kind == "events":
+            self._set("source", as_exact(self.source, self.expected or self.size))
         if self.kind == "events":
             self._read_events()
 
@@ -133,11 +135,7 @@ class Reference:
         self._set("nuisances", tuple(varied))
 
 
-def _is_array(source: Any) -> bool:
-    if isinstance(source, list | tuple):
-        return bool(source) and not isinstance(source[0], Process)
-    return isinstance(source, np.ndarray) and not source.dtype.names
-
-
 def _as_tuple(items: Any) -> tuple[Any, ...]:
+    if items is None:
+        return ()
     return tuple(items) if hasattr(items, "__iter__") and not isinstance(items, str) else (items,)

@@ -122,7 +122,7 @@ def choose_kernels(
     points, kernels = design.points(min(*widths, 1.0) / _NODES_PER_WIDTH), []
     outline = points.outline()
     for k, width in enumerate(widths):
-        enough = 0.1 * (penalty or _PENALTY) / model.expected
+        enough = min(0.1 * (penalty or _PENALTY) / model.expected, 0.999)  # at 1, no centre is needed
         centers = design.centers(width, min(_MOST_CENTERS, 120 + 30 * design.x.shape[1]), enough, k)
         eigenvalues, basis = KernelBasis.spanning(centers, width).spectrum(*outline)
         strength = penalty or _limiting_penalty(eigenvalues)
