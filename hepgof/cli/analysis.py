@@ -54,7 +54,7 @@ def init(
 
 def check(config: Config, data: Data = None, workers: Workers = None, scheduler: Scheduler = None) -> None:
     """Find mistakes in keys, files, branches and expressions, and estimate the cost."""
-    with _opened(config, None, data, workers, scheduler) as analysis:
+    with opened(config, None, data, workers, scheduler) as analysis:
         print(f"{analysis.check()}\nNo mistakes found.")
 
 
@@ -67,7 +67,7 @@ def run(
     scheduler: Scheduler = None,
 ) -> None:
     """Run every step, from the ntuples to result.json and report.html."""
-    with _opened(config, output, data, workers, scheduler) as analysis:
+    with opened(config, output, data, workers, scheduler) as analysis:
         say(str(analysis.check(toys=toys, values=False)))
         print(analysis.run(toys=toys))
         say(f"Wrote {analysis.output / 'result.json'} and {analysis.output / 'report.html'}.")
@@ -84,7 +84,7 @@ def extract(
 ) -> None:
     """Read the ntuples and keep the selected events."""
     part = _shard(shard)
-    with _opened(config, output, data, workers, scheduler) as analysis:
+    with opened(config, output, data, workers, scheduler) as analysis:
         analysis.extract(shard=part, blind=blind)
         for source in analysis.inputs.sources(blind):
             for why, _ in analysis.extraction.survey(source).lost.values():
@@ -106,7 +106,7 @@ def calibrate(
 ) -> None:
     """Throw the toys, or more of them, blind to the search region's data."""
     part = _shard(shard)
-    with _opened(config, output, data, workers, scheduler) as analysis:
+    with opened(config, output, data, workers, scheduler) as analysis:
         calibration = analysis.calibrate(toys=toys, shard=part, at_fit=at_fit)
         for note in analysis.inputs.notes:
             say(f"Note: {note}")
@@ -125,7 +125,7 @@ def merge(
     data: Data = None,
 ) -> None:
     """Join the shards of extract or calibrate."""
-    with _opened(config, output, data) as analysis:
+    with opened(config, output, data) as analysis:
         for step, count in analysis.merge(folders or ()).items():
             say(f"Merged {count} shards of {step} into {analysis.output}.")
 
@@ -138,7 +138,7 @@ def evaluate(
     scheduler: Scheduler = None,
 ) -> None:
     """Unblind: test the data against the calibration, and write result.json."""
-    with _opened(config, output, data, workers, scheduler) as analysis:
+    with opened(config, output, data, workers, scheduler) as analysis:
         print(analysis.evaluate())
         say(f"Wrote {analysis.output / 'result.json'}.")
 
@@ -151,14 +151,14 @@ def closure(
     scheduler: Scheduler = None,
 ) -> None:
     """Throw toys with each nuisance at +1 and -1 sigma, where tau should move and t should not."""
-    with _opened(config, output, None, workers, scheduler) as analysis:
+    with opened(config, output, None, workers, scheduler) as analysis:
         print(analysis.closure(toys=toys))
         say(f"Wrote {analysis.output / 'closure.json'} and its plot.")
 
 
 def report(config: Config, output: Output = None, data: Data = None) -> None:
     """Write report.html and export.root. Before evaluate they are blind."""
-    with _opened(config, output, data) as analysis:
+    with opened(config, output, data) as analysis:
         say(f"Wrote {analysis.report()}.")
 
 
@@ -166,7 +166,7 @@ COMMANDS = (demo, init, check, run, extract, calibrate, merge, evaluate, closure
 
 
 @contextmanager
-def _opened(
+def opened(
     config: Path,
     output: Path | None,
     data: list[str] | None,

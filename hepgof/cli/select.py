@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hepgof.cli.analysis import Config, Output, _opened
+from hepgof.cli.analysis import Config, Output, opened
 from hepgof.cli.console import say
 from hepgof.cli.workers import Scheduler, Workers
 from hepgof.errors import HepgofError
@@ -26,7 +26,7 @@ def select(
     from hepgof.analysis import selecting
 
     candidates = [_widths(text) for text in layers] if layers else None
-    with _opened(config, output, None, workers, scheduler) as analysis:
+    with opened(config, output, None, workers, scheduler) as analysis:
         selection = selecting.select(analysis, candidates=candidates, toys=toys)
     print(selection)
     say(f"Wrote {analysis.output / 'selection.json'} and its plot.")
