@@ -58,7 +58,7 @@ def method(kind, name, device):
 def measure(reference, data, settings, toys):
     """The toys, the data's statistics, the seconds of set-up, and the toys a second after it."""
     start = time.perf_counter()
-    job = prepare(reference, settings, toys, 1).blind_job("the benchmark")
+    job = prepare(reference, settings, toys, 1).blind_job
     job(range(1))  # builds what stays on the device
     ready = time.perf_counter()
     null = job(range(toys)).statistic  # on the host, so the device has finished

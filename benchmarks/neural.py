@@ -109,7 +109,8 @@ def select(arguments):
 
 def power(arguments):
     method = hepgof.NeuralNPLM((4,), arguments.clip)
-    calibration = hepgof.calibrate(reference("1D"), method, toys=arguments.toys or 3000, rng=3)
+    calibration = hepgof.calibrate(reference("1D"), method, toys=arguments.toys or 3000, rng=arguments.seed)
+    print(f"Z = 2.1 is t = {np.quantile(calibration.null_distribution, stats.norm.cdf(2.1)):.1f}")
     for (name, signal), published in zip(sources.expo_signals().items(), PUBLISHED_POWER, strict=True):
         (outcome,) = hepgof.sensitivity(calibration, trials=500, **signal).outcomes
         print(f"{name}: P(Z > 2.1) = {outcome.power(2.1):.2f}, published {published:.2f}", flush=True)
@@ -137,6 +138,7 @@ def main():
             command.add_argument("setups", nargs="+", choices=list(SETUPS))
         else:
             command.add_argument("--clip", type=float, default=8.0)
+    commands.choices["power"].add_argument("--seed", type=int, default=3)
     commands.choices["speed"].add_argument("--peer-python", default=sys.executable)
     commands.choices["select"].add_argument("--checkpoints", help="a folder, to resume from")
     arguments = parser.parse_args()

@@ -196,13 +196,9 @@ def select_on(
     candidates: Sequence[Sequence[int]] | None = None,
     steps: _Steps | None = None,
 ) -> NetworkSelection:
-    """The selection on a model that is ready to draw toys."""
+    """The selection on a model. One whose toys need the data gets pseudo-data instead."""
     features = len(model.as_events().features)
-    if not (model.blind or model.seen):
-        raise HepgofError(
-            "the simulation is too small, or its weights too large, to throw toys without the data; "
-            "give layers and weight_clip instead of selecting them"
-        )
+    model = model if model.blind or model.seen else model.rehearsal()
     if candidates is None and method.layers is None:
         most = model.expected / _EVENTS_PER_PARAMETER
         candidates = [c for c in CANDIDATES if Network.of(features, c).size <= min(most, 500)] or CANDIDATES[

@@ -224,7 +224,7 @@ class NetworkFits(Statistic, DropsCaches):
 
     def _grid(self, x: Array) -> tuple[float, float, float] | None:
         """For one feature, a grid that resolves the network's steepest units."""
-        slope = max(self.clip, 2) * max(self.clip / 2, 1) ** (len(self.network.widths) - 3)
+        slope = max(self.clip * (self.clip / 2) ** (len(self.network.widths) - 3), 8)
         low, high, step = float(x.min()) - 1, float(x.max()) + 1, 1 / (_NODES_PER_RISE * slope)
         return (low, high, step) if x.shape[1] == 1 and high - low < _MOST_NODES * step else None
 

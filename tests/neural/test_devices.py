@@ -64,7 +64,7 @@ def test_waits_for_the_device_do_not_grow_with_the_batch(rng, name):
             self.count += getattr(function, "__name__", "") in waiting
             return function(*args, **kwargs or {})
 
-    job = prepare(problem(rng, 2)[1], METHODS[name], 1, 1).blind_job("a test")
+    job = prepare(problem(rng, 2)[1], METHODS[name], 1, 1).blind_job
     counts = []
     for toys in (1, 4, 32):
         with Waits() as waits:

@@ -34,7 +34,7 @@ def reference(rng, d, kind="plain"):
 
 
 def frozen(reference, method):
-    job = prepare(reference, method, 1, 1).blind_job("a test")
+    job = prepare(reference, method, 1, 1).blind_job
     return job.model, job.statistics[0]
 
 
@@ -187,9 +187,11 @@ def test_fresh_data_rank_uniformly_among_the_toys(rng):
     assert stats.ks_2samp(fresh, calibration.null_distribution).pvalue > 0.01
 
 
-def test_expo_1d_follows_the_published_chi_square():
+def test_expo_1d_at_its_selected_clip_follows_the_chi_square():
     x = np.random.default_rng(0).exponential(size=202_000)
-    null = hepgof.calibrate(hepgof.Reference(x, expected=2000), hepgof.NeuralNPLM(), toys=150, rng=1)
+    null = hepgof.calibrate(
+        hepgof.Reference(x, expected=2000), hepgof.NeuralNPLM((4,), 6.54), toys=150, rng=1
+    )
     assert stats.kstest(null.null_distribution, stats.chi2(13).cdf).pvalue > 0.01
     assert null.converged.mean() > 0.95
 

@@ -1,5 +1,6 @@
 import json
 
+import hist
 import numpy as np
 import pytest
 import uproot
@@ -45,7 +46,7 @@ def test_the_largest_compatible_candidate_wins(reference):
     candidates = [(1,), (1, 1, 1, 1, 1, 1, 1, 1), (2,)]
     selection = hepgof.select_network(
         reference,
-        hepgof.NeuralNPLM(None, None, steps=30, starts=1, scale=True),
+        hepgof.NeuralNPLM(None, None, steps=30, starts=1),
         candidates=candidates,
         toys=20,
         rng=1,
@@ -89,6 +90,12 @@ def test_calibrate_selects_once_on_other_toys(reference, tmp_path, thrown):
     assert result.details["weight_clip"] > 0
 
 
+def test_a_simulation_too_small_to_split_needs_no_data(rng):
+    small = hepgof.Reference(rng.exponential(size=1500), expected=500)
+    selection = hepgof.select_network(small, QUICK, toys=20, rng=1)
+    assert selection.trials[0].statistic.mean() > 1
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
@@ -96,7 +103,7 @@ def test_calibrate_selects_once_on_other_toys(reference, tmp_path, thrown):
         ({"candidates": []}, "candidates"),
         ({"candidates": [(0,)]}, "layers"),
         ({"method": hepgof.KernelNPLM()}, "NeuralNPLM"),
-        ({"reference": hepgof.Reference(np.arange(300.0), expected=200)}, "too small"),
+        ({"reference": hepgof.Reference(hist.Hist.new.Reg(2, 0, 2).Double().fill([0, 1]))}, "needs events"),
     ],
 )
 def test_bad_input(reference, settings, message):
@@ -129,3 +136,11 @@ def test_the_command_is_blind_and_calibrate_reuses_its_toys(reference, tmp_path,
     assert hepgof.Calibration.load(tmp_path / "output" / "calibration.npz").methods[0].weight_clip == clip
     assert run("select", "--layers", "five") == 1
     assert "--layers takes" in capsys.readouterr().err
+
+
+def test_default_candidates_suit_the_expected_count():
+    x = np.random.default_rng(0).exponential(size=20_000)
+    method = hepgof.NeuralNPLM(None, None, steps=10, starts=1)
+    for expected, largest in ((100, (2,)), (2000, (4,))):
+        selection = hepgof.select_network(hepgof.Reference(x, expected=expected), method, toys=10, rng=1)
+        assert selection.trials[0].layers == largest
