@@ -200,11 +200,10 @@ class Calibration(DropsCaches):
 
     def _observe(self, data: Any) -> Observation:
         """The model's view of the data, unless they are counts that it would take for events."""
-        model: Any = self.model
-        source = self.reference.source
+        reference, source = self.reference, self.reference.source
         if isinstance(source, Sample) and source.weights is None and source.names is None:
-            refuse_counts(data, source.values, model.expected)
-        elif self.reference.kind == "density" and not model.source.law.discrete:
+            refuse_counts(data, source.values, reference.expected or reference.size)
+        elif reference.kind == "density" and not self.model.source.law.discrete:  # type: ignore[attr-defined]
             refuse_counts_in(data, [getattr(method, "bins", None) for method in self.methods])
         return self.model.observe(data)
 

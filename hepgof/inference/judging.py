@@ -39,7 +39,10 @@ def judge(
     columns, by_method = columns_of(statistics), {}
     for name, part in zip(names, columns, strict=True):
         if np.isnan(observed[part]).any():
-            raise HepgofError(f"{name} has no value on these data: its fit failed, or they are too few")
+            raise HepgofError(
+                f"{name} has no value on these data: its fit failed; give it more events, above all in the "
+                "reference, or use another method"
+            )
     standing, own = rank_methods(observed, null.standard, columns)
     for k, statistic in enumerate(statistics):
         tested = "rate and shape" if statistic.tests_rate and observation.model.tests_rate else "shape"

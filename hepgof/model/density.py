@@ -126,6 +126,20 @@ class DensityModel(Model, DropsCaches):
             self.morphing.law, self.morphing.shape(self.center[None])[0], self.expected, self.seed
         )
 
+    @cached_property
+    @np.errstate(all="ignore")
+    def moves_edge(self) -> bool:
+        """Whether a free parameter moves an end of the support of one continuous feature."""
+        morphing, law = self.morphing, self.morphing.law
+        if not morphing.free or law.dimension > 1 or law.discrete:
+            return False
+        steps = np.diag(self.errors(self.center))[: morphing.free]
+        theta = np.clip(self.center + np.vstack([steps, -steps]), *morphing.limits)
+        ends, width = np.array([0.0, 1.0]), np.ptp(self.ppf(np.array([0.25, 0.75])))
+        return any(
+            (np.abs(law.ppf(ends, p) - self.ppf(ends)) > 1e-9 * width).any() for p in morphing.shape(theta)
+        )
+
     def errors(self, at: Array) -> Array:
         """The scale on which a toy's likelihood changes with each parameter."""
         if (key := at.tobytes()) not in self._errors:

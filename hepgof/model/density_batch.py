@@ -39,6 +39,25 @@ class DensityBatch(Batch):
         values = self.x.reshape(-1, self.x.shape[2]) if self.mask is True else self.x[self.mask]
         return Ragged(values, np.append(0, self.counts.cumsum()))
 
+    @cached_property
+    @np.errstate(all="ignore")
+    def recentred(self) -> Ragged:
+        """The events, for methods that compare every toy with one sample made at the data's fit.
+
+        Where a free parameter moves an edge, the fit puts that edge on a data event. So each toy's events
+        go from its own fit to the same quantiles of the data's.
+        """
+        model, events = self.model, self.events
+        if self.toys is None or not model.moves_edge:
+            return events
+        law, free, theta = model.morphing.law, model.morphing.free, self.fitted.copy()
+        theta[:, :free] = self.at[:free]
+        shares, targets = law.cdf(self.x[..., 0], self.shape), model.morphing.shape(theta)
+        moved = np.concatenate([law.ppf(shares[b, :n], targets[b]) for b, n in enumerate(self.counts)])[
+            :, None
+        ]
+        return Ragged(np.where(np.isfinite(moved), moved, events.values), events.offsets)
+
     def data(self, cells: Cells) -> Array:
         """(B, cells): the data's counts."""
         placed = Cells.of(self.events.values, cells.size, cells.locate)

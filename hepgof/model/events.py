@@ -151,7 +151,7 @@ class EventModel(Model, DropsCaches):
         """The batch of a model whose `as_events` this is, against this pool."""
         if isinstance(batch, EventBatch):
             return batch
-        return self.against(batch.events, batch.constraint, batch.toys)  # type: ignore[attr-defined]
+        return self.against(batch.recentred, batch.constraint, batch.toys)  # type: ignore[attr-defined]
 
     def against(self, events: Ragged, constraint: Constraint, toys: range | None = None) -> EventBatch:
         """Events from outside the pool, against the whole reference."""

@@ -77,8 +77,9 @@ def read_simulation(reference: Reference, seed: int = 0) -> Simulation:
     nominal = {name: weighted(part, name) for name, part in parts.items()}
     sample = join(list(nominal.values())) if len(nominal) > 1 else next(iter(nominal.values()))
     weights = weights_of(sample)
-    if not reference.exact and np.ptp(weights) > 0:
-        _require_effective_size(weights, expected)
+    uneven = np.ptp(weights) > 0
+    if not reference.exact and (uneven or reference.size is None):
+        _require_effective_size(weights, expected, _FEWEST if uneven else 0)
     edges = np.cumsum([0, *map(len, nominal.values())])
     rows = {name: slice(edges[k], edges[k + 1]) for k, name in enumerate(nominal)}
 
@@ -119,11 +120,11 @@ def read_simulation(reference: Reference, seed: int = 0) -> Simulation:
     return Simulation(sample, weights, expected, tuple(norms), tuple(variations), tuple(notes))
 
 
-def _require_effective_size(weights: Array, expected: float) -> None:
-    has, needs = effective_size(weights), max(_FEWEST, expected / _DATA_PER_EVENT)
-    if has < needs:
+def _require_effective_size(weights: Array, expected: float, fewest: int) -> None:
+    has, needs = effective_size(weights), max(fewest, expected / _DATA_PER_EVENT)
+    if has < needs * (1 - 1e-9):
         raise HepgofError(
-            f"the reference's {len(weights):,} weighted events are worth {has:.1f} effective events, and a "
+            f"the reference's {len(weights):,} events are worth {has:.1f} effective events, and a "
             f"test of {expected:.0f} expected events needs {np.ceil(needs):.0f}; simulate more"
         )
 

@@ -49,7 +49,7 @@ def test_counts_are_not_taken_for_events(reference):
 
 
 def test_whole_numbers_can_still_be_events():
-    for data, expected in ((COUNTS, 6), (Sample(COUNTS), 88)):
+    for data, expected in ((COUNTS, 6), (Sample(COUNTS), 30)):
         assert run(data, Reference(PREDICTED, expected=expected), Pearson()).observed == 6
 
 
@@ -117,3 +117,9 @@ def test_several_methods_print_the_local_asymptotic_pvalue():
     result = run(COUNTS, Reference(PREDICTED, exact=True), [Pearson(), Deviance()])
     own = stats.chi2.sf(result.statistic, 6)
     assert f"asymptotic p = {own:.3g} (χ², 6 degrees of freedom) before the trials factor\n" in str(result)
+
+
+@pytest.mark.parametrize("weights", [None, np.full(20, 100.0)])
+def test_too_few_events_of_equal_weight_are_refused(weights, rng):
+    with pytest.raises(HepgofError, match=r"worth 20\.0 effective events.* needs 400"):
+        run(rng.normal(size=2000), Reference(Sample(rng.normal(size=20), weights), expected=2000))
