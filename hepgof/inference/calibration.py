@@ -367,7 +367,7 @@ def prepare(
     for method in chosen:
         if not isinstance(method, Method):
             raise HepgofError(f"a method is an object such as hepgof.Pearson(), not {method!r}")
-    return Calibration(reference, chosen, seed_from(rng), _count(toys))  # type: ignore[arg-type]
+    return Calibration(reference, chosen, seed_from(rng), _count(toys))
 
 
 def _count(toys: Any) -> int:

@@ -97,7 +97,10 @@ def with_outside(result: Result, count: int, chance: float, features: Sequence[s
         statistic=float(count),
         null_distribution=np.zeros(result.toys),
         **_standing(Rank(result.toys, 0, result.failed_toys, 0)),
-        **dict.fromkeys(("asymptotic_pvalue", "ndof", "tau", "delta")),
+        asymptotic_pvalue=None,
+        ndof=None,
+        tau=None,
+        delta=None,
         details={"chance_at_most": chance, "features": list(features)},
     )
 

@@ -121,7 +121,7 @@ class EventBatch(Batch):
 
     @cached_property
     def fitted(self) -> Array:
-        """(B, parameters): the nuisances fitted to each toy's events and auxiliary data; NaN if that fails."""
+        """(B, parameters): the nuisances fitted to each toy's events and auxiliary data; NaN on failure."""
         model, response = self.model, self.model.response
         if not response.size:
             return np.empty((len(self), 0))
@@ -156,7 +156,7 @@ class EventBatch(Batch):
         pool, out = self.model.pool, self._zeros(cells)
         removed = self.removed.values, self.removed.offsets
         redrawn = of == "weights" and self.toys is not None and pool.positive is not None
-        if redrawn and self.toys is not None and not self.model.exact:
+        if redrawn and self.toys is not None and pool.positive is not None and not self.model.exact:
             key, sizes = key_of(self.model.seed, "signs"), np.abs(pool.weights) * self.stay
             sampling.add_signed(out, key, self.toys.start, *removed, *_placed(cells), sizes, pool.positive)
         else:  # an exact reference's toys are drawn from the mass, so they are compared with it

@@ -176,7 +176,8 @@ class _Learner:
         for end, beta in zip(ends, coefficients, strict=True):
             ratio = np.exp(self.functions @ beta.astype(np.float32))
             own = (end.side.weights - self.weights * ratio) * held
-            residual, variance = np.bincount(self.cell, own, cells), np.bincount(self.cell, own**2, cells)
+            residual: Array = np.bincount(self.cell, own, cells)
+            variance: Array = np.bincount(self.cell, own**2, cells)
             if (added := end.side.added) is not None and (partner := end.side.partner) is not None:
                 w, cell = weights_of(added) * (end.groups >= _TRAINING), self.cells(added.values)
                 together = (partner >= 0) & (cell == self.cell[partner])

@@ -3,6 +3,8 @@
 No basis built from the reference covers them, and no toy holds any, so they are counted on their own.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy import special
 
@@ -50,7 +52,7 @@ class Range:
         odds = self.weight * max(rate, 1)
         q = odds / (1 + odds)
         chance = 2 * min(edges * q ** int(beyond.sum(axis=0).max()), float(special.betainc(count, edges, q)))
-        at_fault = beyond.any(axis=0).reshape(2, -1).any(axis=0)
+        at_fault: Any = beyond.any(axis=0).reshape(2, -1).any(axis=0)
         return (
             count,
             min(chance, 1.0),

@@ -107,7 +107,7 @@ def _list_bits(words: Array, out: Array) -> None:
     for w in range(len(words)):
         word = words[w]
         while word:
-            out[k] = 64 * w + trailing_zeros(word)
+            out[k] = 64 * w + trailing_zeros(word)  # type: ignore[call-arg]
             word &= word - np.uint64(1)
             k += 1
 

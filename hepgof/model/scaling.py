@@ -24,7 +24,8 @@ class Scaling:
     @classmethod
     def of(cls, x: Array) -> "Scaling":
         """The scaling of these events."""
-        rows, levels = [], []
+        rows = []
+        levels: list[Array | None] = []
         for column in x.T:
             distinct, ranks = np.unique(column, return_inverse=True)
             if len(distinct) <= min(_DISCRETE, len(column) / 2):
