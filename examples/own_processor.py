@@ -39,7 +39,7 @@ def main(folder: Path, toys: int = 1000) -> hepgof.Result:
         name: [str(path) for path in folder.glob(f"{name}*.root")] for name in ("data", "drell_yan", "top")
     }
     runner = processor.Runner(processor.IterativeExecutor(), schema=BaseSchema, metadata_cache={})
-    found = runner(fileset, Analysis(), treename="Events")["hepgof"]
+    found = runner(fileset, Analysis(), treename="Events")["hepgof"].require(fileset)
     reference = found.reference(
         {"drell_yan": 24, "top": 2}, luminosity=100, nuisances=[hepgof.Nuisance("luminosity", norm=0.025)]
     )

@@ -1,5 +1,6 @@
 """Extracted simulation as a Reference: scaled processes, nuisances and control regions."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -13,12 +14,15 @@ from hepgof.errors import HepgofError, suggest
 from hepgof.model.nuisance import Nuisance
 from hepgof.model.reference import Reference
 from hepgof.model.sample import Sample, weights_of
+from hepgof.processors.expressions.syntax import parse
 from hepgof.processors.joining import Dataset
-from hepgof.processors.pieces import NOMINAL, SEARCH
+from hepgof.processors.pieces import NOMINAL, SEARCH, same
 from hepgof.processors.prediction import fill, scaled_process, shape_nuisances, shapes_of
 
 if TYPE_CHECKING:
     import hist
+
+_OF_WEIGHTS = re.compile("sumw|weight", re.IGNORECASE)  # a recorded sum that is no count of events
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +52,8 @@ class Prediction:
                 datasets[source.name].samples[region, source.variation] = Sample(events, weights)
         prediction = cls(config, datasets, scales)
         prediction._require_events(SEARCH)
+        if config.processor:
+            _require_effects(sources, datasets)
         return prediction.scaled_to(config.expected) if config.expected else prediction
 
     @property
@@ -175,10 +181,51 @@ def require_distinct(samples: Mapping[str, Sample], files: Mapping[str, set[tupl
                 )
 
 
+def _require_effects(sources: Sequence[Source], datasets: Mapping[str, Dataset]) -> None:
+    """Refuse a shift that changes no event. Only its outcome shows whether a processor reads the branch."""
+    shifts = {
+        name: change.shift for s in sources for name, change in s.recipe.changes.items() if change.shift
+    }
+    for dataset in datasets.values():
+        for (region, variation), events in dataset.samples.items():
+            nominal = dataset.samples[region, NOMINAL]
+            if variation in shifts and not (
+                same(events.values, nominal.values) and same(events.weights, nominal.weights)
+            ):
+                del shifts[variation]
+    for variation, shift in shifts.items():
+        raise HepgofError(
+            f"{variation} shifts {', '.join(shift)} and no selected event changes; shift the field that the "
+            "processor reads, or remove that side"
+        )
+
+
+def require_yield(config: Config, source: Source, weighted: bool) -> None:
+    """Refuse a simulated sample without weights, unless something else gives its yield."""
+    sample = source.sample
+    assert isinstance(sample, Simulated)
+    if weighted:
+        return
+    if sums := sample.sum_of_weights:
+        if (sums.events and parse(sums.events).names()) or _OF_WEIGHTS.search(sums.branch or ""):
+            raise HepgofError(
+                f"{source.label} is divided by the sum of {sums.events or sums.branch}, but its events "
+                "have no weight; give it one, such as 'weight: genWeight', or 'weight: 1' if that is meant"
+            )
+    elif not source.variation and len(config.simulation) > 1:
+        raise HepgofError(f"{source.label} predicts no yield; give it a weight or a cross_section")
+    elif not (source.variation or config.expected or config.shape_only):
+        raise HepgofError(
+            "the simulation predicts no yield; give it a weight or a cross_section, or set "
+            "expected or shape_only"
+        )
+
+
 def _scale(config: Config, source: Source, survey: Survey, dataset: Dataset, alone: bool) -> float:
     """The factor on a sample's weights. It makes up for files that were skipped."""
     sample = source.sample
     assert isinstance(sample, Simulated)
+    require_yield(config, source, weighted=dataset.samples[SEARCH, NOMINAL].weights is not None)
     stated = bool(config.expected or config.shape_only)
     sums, scale = sample.sum_of_weights, 1.0
     if sample.cross_section and config.luminosity and sums:
@@ -191,14 +238,6 @@ def _scale(config: Config, source: Source, survey: Survey, dataset: Dataset, alo
         scale = sample.cross_section * config.luminosity / total
         if not sums.value:
             return scale
-    elif not source.variation and dataset.samples[SEARCH, NOMINAL].weights is None:
-        if len(config.simulation) > 1:
-            raise HepgofError(f"{source.label} predicts no yield; give it a weight or a cross_section")
-        if not stated:
-            raise HepgofError(
-                "the simulation predicts no yield; give it a weight or a cross_section, or set "
-                "expected or shape_only"
-            )
     lost = [entries for _, entries in survey.lost.values()]
     if not lost or (stated and alone):
         return scale

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import psutil
 
+from hepgof.analysis.assembly import require_yield
 from hepgof.analysis.config import Simulated
 from hepgof.analysis.extraction import Extraction
 from hepgof.analysis.sources import Source
@@ -60,8 +61,9 @@ def check(
         line = f"{source.label}: {survey.entries:,} entries in {count} file{'s' * (count != 1)}"
         work += survey.entries * (1 + len(source.recipe.changes))
         if piece is not None and (tried := piece.chunk.stop):
+            require_yield(extraction.config, source, piece.rows[SEARCH, NOMINAL].weights is not None)
             if values:
-                join([piece], f"a trial on {tried:,} entries of {source.label}", extraction.policy)
+                join([piece], f"a trial on {tried:,} entries of {source.label}", extraction.config.policy)
             share = survey.entries / tried
             selected = share * len(piece.rows[SEARCH, NOMINAL].values)  # type: ignore[arg-type]
             line += (

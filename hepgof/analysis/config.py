@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from hepgof.errors import HepgofError, suggest
+from hepgof.io.invalid import Policy
 from hepgof.processors.expressions.syntax import parse
 
 MAX_BINS = 100_000
@@ -329,6 +330,11 @@ class Config(Section):
             columns.setdefault(name, binning.expression or name)
         return columns
 
+    @property
+    def policy(self) -> Policy:
+        """What becomes of invalid values."""
+        return Policy(self.invalid_values, self.fill_value)
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if not (self.features or self.histograms or self.processor):
@@ -346,8 +352,7 @@ class Config(Section):
             raise HepgofError(
                 "control regions need a predicted rate; replace shape_only by a free norm nuisance"
             )
-        if (self.invalid_values == "fill") != (self.fill_value is not None):
-            raise HepgofError("'invalid_values: fill' and fill_value go together")
+        _ = self.policy
         if any(process.cross_section for process in self.simulation.values()) != bool(self.luminosity):
             raise HepgofError("luminosity and a process's cross_section go together")
         for name, region in self.control_regions.items():

@@ -15,11 +15,12 @@ from hepgof.analysis.sources import Source
 from hepgof.errors import HepgofError
 from hepgof.inference.executors import map_blocks
 from hepgof.io import storage
-from hepgof.io.invalid import Policy
-from hepgof.processors.files import File, UnreadableError, distinct, inspect
+from hepgof.io.opening import UnreadableError
+from hepgof.processors.dependencies import dependencies, digest_of_files
+from hepgof.processors.files import File, distinct, inspect
 from hepgof.processors.generic import Extractor
 from hepgof.processors.joining import Dataset, join
-from hepgof.processors.loading import digest_of_files, load_processor
+from hepgof.processors.loading import load_processor
 from hepgof.processors.pieces import Chunk, Piece
 from hepgof.types import Progress
 
@@ -64,11 +65,6 @@ class Extraction:
     bars: Bars = no_bars
     _surveys: dict[Source, Survey] = field(default_factory=dict)
 
-    @property
-    def policy(self) -> Policy:
-        """The config's policy for invalid values."""
-        return Policy(self.config.invalid_values, self.config.fill_value)
-
     def survey(self, source: Source) -> Survey:
         """Open each of a source's files, once."""
         if source not in self._surveys:
@@ -88,10 +84,14 @@ class Extraction:
         """A source's chunks in their fixed order, each with the place where its piece is kept."""
         survey, plan = self.survey(source), {}
         recipe = storage.digest([asdict(source.recipe), self._code])
+        named: dict[str, str] = {}  # a digest of the files that each set of metadata names
         for file in survey.readable:
             parts = max(1, -(-file.entries // self.config.chunk_size))
             about = json.dumps(survey.metadata[file.path], default=str)
-            stem = storage.digest([recipe, file.identity, about])[:32]
+            if about not in named:
+                files = dependencies([], survey.metadata[file.path], [self.folder, Path()])
+                named[about] = digest_of_files(files if self.config.processor else ())
+            stem = storage.digest([recipe, file.identity, about, named[about]])[:32]
             for start, stop in pairwise(file.entries * k // parts for k in range(parts + 1)):
                 chunk = Chunk(source.label, file.path, file.uuid, file.tree, start, stop)
                 plan[chunk] = self.store / f"{stem}-{start}-{stop}.npz"
@@ -149,7 +149,7 @@ class Extraction:
         survey = self.survey(source)
         if not survey.readable:
             raise HepgofError(f"no file of {source.label} can be read: {next(iter(survey.lost.values()))[0]}")
-        dataset = join(self._pieces(source), source.label, self.policy)
+        dataset = join(self._pieces(source), source.label, self.config.policy)
         skipped = [f"A file of {source.label} was skipped: {why}." for why, _ in survey.lost.values()]
         dataset.notes[:0] = [*survey.notes, *skipped]
         return dataset
@@ -181,7 +181,7 @@ class Extraction:
 
     @cached_property
     def _code(self) -> list[str]:
-        own = digest_of_files(sorted(Path(hepgof.processors.__file__).parent.rglob("*.py")))
+        own = digest_of_files(Path(hepgof.processors.__file__).parent.rglob("*.py"))
         options = json.dumps(self.config.processor_options, default=str)
         return [
             own,

@@ -14,7 +14,7 @@ from hepgof.analysis.config import Config
 from hepgof.analysis.extraction import Extraction
 from hepgof.analysis.named import entries_of
 from hepgof.analysis.sources import Source, data_source, simulation_sources
-from hepgof.errors import HepgofError
+from hepgof.errors import HepgofError, suggest
 from hepgof.inference.recommended import recommended_methods
 from hepgof.io import storage
 from hepgof.method import Method
@@ -59,8 +59,14 @@ class Inputs:
             raise HepgofError(empty_selection("the data", [dataset.cutflow]))
         events.aligned(next(iter(predicted.values())), "the data")
         self._require_distinct(predicted, [(self.searched, events)])
-        if len(dataset.numbers) > 1 and (repeats := _repeats(list(dataset.numbers.values()))):
-            dataset.notes.append(f"{repeats:,} data events repeat another's {', '.join(dataset.numbers)}.")
+        numbers, names = list(dataset.numbers.values()), ", ".join(dataset.numbers)
+        if len(numbers) > 1 and (repeats := _repeats(numbers)):
+            if twice := _repeats([*numbers, *events.values.T]):
+                raise HepgofError(
+                    f"{twice:,} data events are there twice, with the same {names} and values; remove the "
+                    "overlap of the files with a cut, or set 'event_numbers: []' if those number nothing"
+                )
+            dataset.notes.append(f"{repeats:,} data events repeat another's {names}.")
         return dataset
 
     @cached_property
@@ -88,7 +94,15 @@ class Inputs:
     @cached_property
     def constraints(self) -> list[Any]:
         """The stated auxiliary measurements."""
-        return [build(**settings) for build, settings in entries_of(self.config.constraints, "constraint")]
+        stated = [build(**settings) for build, settings in entries_of(self.config.constraints, "constraint")]
+        known = [nuisance.name for nuisance in self.config.nuisances]
+        for constraint in () if self.config.processor else stated:  # a processor may add nuisances
+            for name in getattr(constraint, "nuisances", None) or [constraint.nuisance]:
+                if name not in known:
+                    raise HepgofError(
+                        f"a constraint names the unknown nuisance {name!r}; {suggest(name, known)}"
+                    )
+        return stated
 
     @cached_property
     def stated_methods(self) -> list[Method]:

@@ -1,10 +1,12 @@
 """The files that people read: the result, the closure table, the plots and the page."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from hepgof.analysis.inputs import Inputs
 from hepgof.analysis.keeping import Stamp, write_json
+from hepgof.errors import HepgofError
 from hepgof.inference.calibration import Calibration
 from hepgof.inference.closure import Closure, ClosureCase
 from hepgof.inference.result import Result
@@ -19,6 +21,10 @@ def save_result(output: Path, result: Result, stamp: Stamp) -> None:
     """Write result.json and the plot of the toys, and record that the analysis is unblinded."""
     from hepgof.report import plots
 
+    with suppress(HepgofError):
+        if evaluated(output) not in (None, stamp):  # these show the result that is being replaced
+            for name in ("report.html", "export.root"):
+                (output / name).unlink(missing_ok=True)
     _save_plot(output / "null_distribution.png", plots.null_distribution(result))
     write_json(output / "result.json", result.to_dict())
     stamp.write(output / _EVALUATED)

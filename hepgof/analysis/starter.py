@@ -11,12 +11,13 @@ import numpy as np
 
 from hepgof.errors import HepgofError
 from hepgof.io.atomic import atomic
+from hepgof.io.columns import role_of
 from hepgof.processors.files import File, Request, expand, inspect
 from hepgof.processors.running import first_events
 
 _MOST_FEATURES = 6
 _WEIGHTS = ("genweight", "mcweight", "eventweight", "weight")
-_NOT_A_FEATURE = re.compile(r"weight|^(gen|lhe|htxs|truth|mc)|^(run|event|lumi)|scalefactor", re.IGNORECASE)
+_SIMULATED_ONLY = re.compile(r"^(gen|lhe|htxs|truth|mc)|scalefactor", re.IGNORECASE)
 _KINEMATIC = re.compile(r"(^|[_.])(pt|eta|mass|m)\d?$", re.IGNORECASE)
 _COMMON = re.compile(r"(muon|lep|met|jet)[_.]", re.IGNORECASE)
 
@@ -32,7 +33,8 @@ def write_starter(patterns: Sequence[str], path: Path) -> None:
     simulation = [file for file in files if file not in data]
     observed = _branches(data[0])
     simulated = _branches(simulation[0]) if simulation else observed
-    usable = [name for name in observed if name in simulated and not _NOT_A_FEATURE.search(name)]
+    shared = (name for name in observed if name in simulated and role_of(name) == "feature")
+    usable = [name for name in shared if not _SIMULATED_ONLY.search(name)]
     usable.sort(
         key=lambda name: (
             not _KINEMATIC.search(name),

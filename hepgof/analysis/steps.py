@@ -22,10 +22,10 @@ from hepgof.inference.closure import Closure, closure
 from hepgof.inference.result import Result
 from hepgof.io import storage
 from hepgof.model.reference import Reference
-from hepgof.processors.loading import digest_of_files
+from hepgof.processors.dependencies import digest_of_files
 
 Location = str | os.PathLike[str]
-_RECOMMENDED = 3  # unbinned methods, at most
+_RECOMMENDED = 4  # unbinned methods, at most
 
 
 class Analysis:
@@ -193,7 +193,7 @@ class Analysis:
 
     @cached_property
     def _code(self) -> str:
-        return digest_of_files(sorted(Path(hepgof.__file__).parent.rglob("*.py")))
+        return digest_of_files(Path(hepgof.__file__).parent.rglob("*.py"))
 
     @cached_property
     def _resuming(self) -> Resuming:

@@ -66,8 +66,6 @@ def compare(
     from hepgof.inference.calibration import prepare
     from hepgof.io.invalid import Policy
 
-    if (invalid_values == "fill") != (fill_value is not None):
-        raise HepgofError("--invalid-values fill and --fill-value go together")
     if rate is False and expected is not None:
         raise HepgofError("give --expected (rate and shape) or --shape, not both")
     if output is not None and output.exists() and not output.is_dir():
@@ -116,9 +114,10 @@ def _methods(names: tuple[str, ...], bins: tuple[str, ...]) -> Any:
     except ValueError:
         raise HepgofError(f"--bins takes a whole number or edges, not {','.join(bins)!r}") from None
     kinds: list[Any] = [kind for kind, _ in entries_of(list(names) or ["Deviance"], "method")]
-    if bins and not any(kind.binned for kind in kinds):
+    binned = [kind for kind in kinds if getattr(kind, "binned", False)]
+    if bins and not binned:
         raise HepgofError("--bins is for Pearson and Deviance, and --methods has neither")
-    return [kind(bins=edges) if bins and kind.binned else kind() for kind in kinds]
+    return [kind(bins=edges) if bins and kind in binned else kind() for kind in kinds]
 
 
 def _read(

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -119,7 +118,7 @@ class _Side:
         from hepgof.processors.expressions.syntax import parse
 
         known = {canonical(column): column for column in table.kinds}
-        for name in sorted(_names(parse(text)) - {"Entry$"}):
+        for name in sorted(parse(text).names() - {"Entry$"}):
             outer = canonical(name).partition("_")[0]  # Muon.pt, where Muon is a column of records
             if column := table.match(name) or known.get(canonical(name)):
                 found[name] = column
@@ -141,11 +140,6 @@ class _Side:
             raise HepgofError(f"no events are left: {notes[-1]}")
         self.rows = self.rows[kept]
         return Sample(values, names=names)
-
-
-def _names(node: Any) -> set[str]:
-    """The names in a parsed expression."""
-    return {node.value} if node.kind == "name" else set().union(*map(_names, node.operands))
 
 
 def _by_position(data: Table, reference: Table, notes: list[str]) -> tuple[Table, Table]:

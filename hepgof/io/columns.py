@@ -81,20 +81,19 @@ class Table:
 
     def role(self, name: str) -> str:
         """What a column is by its type and name: "feature", "identity", "weight", "text" or "list"."""
-        if self.kinds[name] != "number":
-            return self.kinds[name]
-        letters = re.sub(r"[\W_]", "", name.lower())
-        return (
-            "identity"
-            if _IDENTITY.fullmatch(letters)
-            else "weight"
-            if _WEIGHT.fullmatch(letters)
-            else "feature"
-        )
+        return role_of(name) if self.kinds[name] == "number" else self.kinds[name]
 
     def having(self, role: str) -> list[str]:
         """The columns with one role."""
         return [name for name in self.kinds if self.role(name) == role]
+
+
+def role_of(name: str) -> str:
+    """What a column of numbers is by its name: "identity", "weight" or "feature"."""
+    letters = re.sub(r"[\W_]", "", name.lower())
+    if _IDENTITY.fullmatch(letters):
+        return "identity"
+    return "weight" if _WEIGHT.fullmatch(letters) else "feature"
 
 
 def require_width(columns: int, label: str) -> None:

@@ -11,41 +11,26 @@ import numpy as np
 
 from hepgof.errors import HepgofError, suggest
 from hepgof.io.columns import Kind, Table, require_size, require_width
+from hepgof.io.opening import choose_object, only, require_whole
 
 MAX_WORKSPACE = 200_000_000  # bytes
 _ROOT_NUMBER = re.compile(
     r"(std::optional<)?(bool|float|double|Float16_t|Double32_t|(std::)?u?int\d+_t)>?|ROOT::.*Cardinality<.*"
 )
 _ROOT_TEXT = ("char*", "std::string", "TString")
-_ROOT_HISTOGRAM = re.compile(r"TH[123][CSIFDL]")
-
-
-def is_tree(kind: str) -> bool:
-    """Whether a ROOT class holds events."""
-    return kind in ("TTree", "TNtuple", "TNtupleD") or "RNTuple" in kind
 
 
 def read_root(file: IO[bytes], label: str, name: str | None) -> Any:
     """A TTree or RNTuple as a Table, or a TH1, TH2 or TH3 as a hist."""
     import uproot
 
-    length = file.seek(0, 2)
+    length, path = file.seek(0, 2), label.removesuffix(f":{name}")
     root = uproot.open(file, array_cache=None)
-    if length < root.file.fEND:
-        raise HepgofError(f"{label} is truncated: it has {length:,} of its {root.file.fEND:,} bytes")
-    kinds = root.classnames(cycle=False)
-    trees = [key for key, kind in kinds.items() if is_tree(kind)]
-    usable = trees + [key for key, kind in kinds.items() if _ROOT_HISTOGRAM.fullmatch(kind)]
-    name = name or ("Events" if "Events" in trees else _only(trees or usable, label, "trees or histograms"))
-    if (key := name.partition(";")[0]) not in usable:
-        found = (
-            f"is a {kinds[key]}, not a tree or a TH1, TH2 or TH3" if key in kinds else "is not in the file"
-        )
-        raise HepgofError(f"{label} {found}; {suggest(key, usable)}")
-    item = root[name]
-    if key not in trees:
+    require_whole(root, length, path)
+    item = root[choose_object(root, name, path, histograms=True)]
+    if hasattr(item, "to_hist"):
         return item.to_hist()
-    if "RNTuple" in kinds[key]:  # its typenames() takes seconds for NanoAOD
+    if hasattr(item, "field_records"):  # an RNTuple, whose typenames() takes seconds for NanoAOD
         types = {
             f.field_name: f.type_name for k, f in enumerate(item.field_records) if f.parent_field_id == k
         }
@@ -103,7 +88,7 @@ def read_hdf5(file: IO[bytes], label: str, name: str | None) -> Table:
     if isinstance(item, h5py.Dataset):
         return _of_arrays({item.name.rpartition("/")[2]: item}, label)
     if item and not any(isinstance(part, h5py.Dataset) for part in item.values()) and name is None:
-        item = item[_only(list(item), label, "groups")]
+        item = item[only(list(item), label, "groups")]
     if "pandas_type" in item.attrs:
         raise HepgofError(f"{label} is in pandas' own HDF5 layout; save the frame with to_parquet instead")
     return _of_arrays({key: part for key, part in item.items() if isinstance(part, h5py.Dataset)}, label)
@@ -136,21 +121,12 @@ class _Stored:
         return np.lib.format.read_array(file)
 
 
-def _only(names: list[str], label: str, what: str) -> str:
-    if not names:
-        raise HepgofError(f"{label} has no {what}")
-    if len(names) > 1:
-        listing = ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
-        raise HepgofError(f"{label} has {len(names)} {what} ({listing}); name one, as in {label}:{names[0]}")
-    return names[0]
-
-
 def _of_arrays(arrays: Mapping[str, Any], label: str) -> Table:
     """Stored arrays: the columns of a table, or else one array that is the table."""
     arrays = {name: array for name, array in arrays.items() if array.shape}
     tables = [name for name, array in arrays.items() if len(array.shape) > 1 or array.dtype.names]
     if len(tables) == len(arrays) or list(arrays) == ["arr_0"]:
-        return _of_array(arrays[_only(list(arrays), label, "arrays")], label)
+        return _of_array(arrays[only(list(arrays), label, "arrays")], label)
     lengths = {name: array.shape[0] for name, array in arrays.items()}
     size = Counter(lengths.values()).most_common(1)[0][0]
     if odd := next((name for name, length in lengths.items() if length != size), None):

@@ -19,10 +19,16 @@ class Policy:
     action: Literal["refuse", "drop", "fill"] = "refuse"
     fill: float | Mapping[str, float] | None = None
 
+    def __post_init__(self) -> None:
+        if self.action not in ("refuse", "drop", "fill"):
+            raise HepgofError(f"invalid_values is refuse, drop or fill, not {self.action!r}")
+        if (self.action == "fill") != (self.fill is not None):
+            raise HepgofError("filling invalid values and a fill value go together; give both or neither")
+
     def fill_for(self, column: str) -> float:
         """The value that replaces a column's bad ones; NaN where they are to stay."""
         value = self.fill.get(column) if isinstance(self.fill, Mapping) else self.fill
-        return np.nan if value is None or self.action != "fill" else value
+        return np.nan if value is None else value
 
 
 class Screen:

@@ -13,6 +13,7 @@ from typing import IO, Any
 from hepgof.errors import HepgofError
 from hepgof.io import formats
 from hepgof.io.columns import MAX_VALUES, Table, require_size
+from hepgof.io.opening import readable
 from hepgof.model.sample import MAX_COLUMNS, Sample
 
 
@@ -35,13 +36,19 @@ _HOLDERS = ("root", "h5", "hdf5", "hdf", "npz")  # formats with several named ob
 _SPEC = re.compile(rf"(.*\.({'|'.join(_READERS)})(?:\.\d+)?(\.gz)?)(?::(.*))?", re.IGNORECASE | re.DOTALL)
 
 
+def is_table_only(path: str) -> bool:
+    """Whether its ending is that of a format which `read` takes and a config does not."""
+    match = _SPEC.fullmatch(path)
+    return bool(match and (match[3] or match[2].lower() not in ("root", "parquet", "pq")))
+
+
 def read(
     spec: str | os.PathLike[str], columns: Sequence[str] | None = None, *, weight: str | None = None
 ) -> Any:
     """A file's events as a `Sample`, or its histogram as a hist, or its pyhf workspace as a dict.
 
     Args:
-        spec: A path, with `:name` after it to pick a tree, histogram, group or array.
+        spec: A path or URL, with `:name` after it to pick a tree, histogram, group or array.
         columns: Their names, in any letter case; a file without names gives its columns in this order. By
             default, all that have one number for each event and are no event numbers or weights.
         weight: The column of weights.
@@ -73,40 +80,33 @@ def read(
 def opened(spec: str | os.PathLike[str]) -> Iterator[Any]:
     """A file's `Table`, whose columns can be read until the block ends; or its histogram or workspace."""
     label = os.fspath(spec)
-    if "://" in label:
-        raise HepgofError(f"{label} is remote; copy it here, or list it in an analysis.yaml")
     if not (match := _SPEC.fullmatch(label)) or Path(label).is_dir():
         cause = "is a folder" if Path(label).is_dir() else "has no known ending"
         raise HepgofError(
             f"{label} {cause}; give a file that ends in .{', .'.join(_READERS)}, with or without .gz"
         )
-    path, ending, name = Path(match[1]).expanduser(), match[2].lower(), (match[4] or "").strip("/") or None
+    path = match[1] if "://" in label else str(Path(match[1]).expanduser())
+    ending, name = match[2].lower(), (match[4] or "").strip("/") or None
     if name and ending not in _HOLDERS:
         raise HepgofError(f"{path} holds one table, so leave out :{name}")
     with ExitStack() as files:
-        with _readable(path, ending):
-            file: Any = files.enter_context(path.open("rb"))
+        with readable(path, f".{ending}"):
+            file: Any = files.enter_context(_open(path))
             file = gzip.GzipFile(fileobj=file) if match[3] else file
             if match[3] and _READERS[ending] is not _read_text:  # the others jump about in the file
                 file = io.BytesIO(file.read(8 * MAX_VALUES))
             item = _READERS[ending](file, label, name)
 
         def fetch(column: str) -> Any:
-            with _readable(path, ending):
+            with readable(path, f".{ending}"):
                 return item.fetch(column)
 
         yield replace(item, fetch=fetch) if isinstance(item, Table) else item
 
 
-@contextmanager
-def _readable(path: Path, ending: str) -> Iterator[None]:
-    try:
-        yield
-    except HepgofError:
-        raise
-    except FileNotFoundError:
-        raise HepgofError(f"the file {path} does not exist") from None
-    except Exception as error:  # a damaged file fails in any of the readers' layers
-        empty = path.is_file() and not path.stat().st_size
-        cause = "it is empty" if empty else " ".join(str(error).split())[:200] or type(error).__name__
-        raise HepgofError(f"cannot read {path} as a .{ending} file: {cause}") from error
+def _open(path: str) -> Any:
+    if "://" not in path:
+        return Path(path).open("rb")
+    import fsspec
+
+    return fsspec.open(path)

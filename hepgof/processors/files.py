@@ -5,19 +5,15 @@ import hashlib
 import os
 import re
 import uuid
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from hepgof.errors import HepgofError, suggest
-from hepgof.io.formats import is_tree
+from hepgof.io.opening import choose_object, readable, require_whole
+from hepgof.io.tables import is_table_only
 
 _WITH_TREE = re.compile(r"(.*\.(?:root|parquet|pq)(?:\.\d+)?):(.+)", re.IGNORECASE)
-
-
-class UnreadableError(HepgofError):
-    """A file that is missing or damaged, as opposed to one that the config describes wrongly."""
 
 
 @dataclass(frozen=True)
@@ -85,18 +81,14 @@ def _remote_matches(pattern: str) -> list[str]:
 
 def inspect(request: Request) -> File | HepgofError:
     """Open a file and describe it. An error is returned, so that one bad file does not end the others."""
-    path = request.path
+    path, parquet = request.path, is_parquet(request.path)
+    if is_table_only(path):
+        return HepgofError(f"a config reads ROOT and parquet; convert {path}, or give it to hepgof test")
     try:
-        return _inspect_parquet(request) if is_parquet(path) else _inspect_root(request)
+        with readable(path, "parquet" if parquet else "ROOT"):
+            return _inspect_parquet(request) if parquet else _inspect_root(request)
     except HepgofError as error:
         return error
-    except ImportError as error:
-        return HepgofError(f"cannot open {path}: {error}")
-    except FileNotFoundError:
-        return UnreadableError(f"the file {path} does not exist")
-    except Exception as error:  # a damaged file fails in any of the readers' layers
-        kind = "parquet" if is_parquet(path) else "ROOT"
-        return UnreadableError(f"cannot read {path} as a {kind} file: {' '.join(str(error).split())[:200]}")
 
 
 def _inspect_root(request: Request) -> File:
@@ -104,30 +96,11 @@ def _inspect_root(request: Request) -> File:
 
     path = request.path
     with uproot.open({path: None}) as root:
-        size, length = root.file.fEND, root.file.source.num_bytes
-        if length < size:
-            raise UnreadableError(f"{path} is truncated: it has {length:,} of its {size:,} bytes")
-        tree = _choose_tree(root, request)
+        require_whole(root, root.file.source.num_bytes, path)
+        tree = choose_object(root, request.tree, path)
         generated = None if request.sums is None else _recorded_sum(root, path, *request.sums)
-        own = (
-            root.file.uuid if root.file.uuid.int else uuid.uuid5(uuid.NAMESPACE_URL, path)
-        )  # 0 in reproducible files
-        return File(path, tree, str(own), size, int(root[tree].num_entries), generated)
-
-
-def _choose_tree(root: Any, request: Request) -> str:
-    kinds: Mapping[str, str] = root.classnames(cycle=False)
-    trees = [name for name, kind in kinds.items() if is_tree(kind)]
-    if request.tree is not None:
-        tree = request.tree.strip("/")
-        if tree.partition(";")[0] not in trees or tree not in root:
-            raise HepgofError(f"{request.path} has no tree {tree!r}; {suggest(tree, trees)}")
-        return tree
-    if not trees:
-        raise HepgofError(f"{request.path} has no TTree or RNTuple; for stored histograms use hepgof test")
-    if len(trees) > 1 and "Events" not in trees:
-        raise HepgofError(f"{request.path} has {len(trees)} trees {trees[:12]}; name one, as file.root:tree")
-    return "Events" if "Events" in trees else trees[0]
+        own = root.file.uuid if root.file.uuid.int else _digest(path)  # it is 0 in reproducible files
+        return File(path, tree, str(own), root.file.fEND, int(root[tree].num_entries), generated)
 
 
 def _recorded_sum(root: Any, path: str, name: str, part: str | int) -> float:
@@ -157,11 +130,19 @@ def _inspect_parquet(request: Request) -> File:
     with fsspec.open(request.path) as file:
         entries = pyarrow.parquet.ParquetFile(file).metadata.num_rows
         size = file.seek(0, os.SEEK_END)
-        summary = hashlib.sha256()  # parquet has no UUID; its footer has each column's size and range
-        for start in (0, max(size - 2**20, 0)):
-            file.seek(start)
-            summary.update(file.read(2**20))
-    return File(request.path, "", str(uuid.UUID(bytes=summary.digest()[:16])), size, entries)
+    return File(request.path, "", str(_digest(request.path)), size, entries)
+
+
+def _digest(path: str) -> uuid.UUID:
+    """What stands in for a UUID: all of a local file, and both ends of a remote one, with its index."""
+    import fsspec
+
+    with fsspec.open(path) as file:
+        if "://" not in path:
+            return uuid.UUID(bytes=hashlib.file_digest(file, "sha256").digest()[:16])
+        head = file.read(2**20)
+        file.seek(max(file.seek(0, os.SEEK_END) - 2**20, len(head)))
+        return uuid.UUID(bytes=hashlib.sha256(head + file.read()).digest()[:16])
 
 
 def distinct(files: list[File]) -> tuple[list[File], list[str]]:

@@ -9,7 +9,8 @@ import awkward as ak
 import numpy as np
 
 from hepgof.errors import HepgofError, suggest
-from hepgof.processors.collection import EVENT_NUMBERS, Collected
+from hepgof.processors.collected import Collected
+from hepgof.processors.collection import EVENT_NUMBERS
 from hepgof.processors.expressions.scope import Branches, Scope, canonical
 from hepgof.processors.expressions.syntax import parse
 from hepgof.processors.expressions.values import to_awkward
@@ -140,7 +141,11 @@ class Extractor:
             return _View(nominal.scope.varied(values), nominal.mask, nominal.weights)
         shifted = _copy_of(events)
         for name, path in paths.items():
-            shifted[path] = to_awkward(values[name])
+            for twin in bare.branches.paths.values():  # Delphes' schema has Muon.PT as Muon.pt too
+                if twin == path or (
+                    len(path) > 1 and (*twin[:-1], twin[-1].lower()) == (*path[:-1], path[-1].lower())
+                ):
+                    shifted[twin] = to_awkward(values[name])
         view = _view(bare, self._process(shifted), NOMINAL)
         others = {
             name: value

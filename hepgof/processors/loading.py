@@ -14,10 +14,11 @@ import cloudpickle
 import numpy as np
 
 from hepgof.errors import HepgofError, suggest
+from hepgof.processors.dependencies import dependencies, digest_of_files
 
 
 def load_processor(name: str, options: Mapping[str, Any], folder: Path) -> tuple[Any, str]:
-    """The processor, and a digest of its code. A file's folder travels to workers by value."""
+    """The processor, and a digest of its code and of the files that it names."""
     where, _, attribute = name.rpartition(":")
     if not where:
         raise HepgofError(f"a processor is named as file.py:Class or module:Class, not {name!r}")
@@ -42,12 +43,8 @@ def load_processor(name: str, options: Mapping[str, Any], folder: Path) -> tuple
     files = [
         getattr(m, "__file__", None) for key, m in sorted(sys.modules.items()) if key.split(".")[0] == package
     ]
-    return processor, digest_of_files([Path(file) for file in files if file])
-
-
-def digest_of_files(paths: list[Path]) -> str:
-    """A fingerprint of the files' contents."""
-    return hashlib.sha256(b"\0".join(path.read_bytes() for path in paths)).hexdigest()
+    sources = [Path(file) for file in files if file]
+    return processor, digest_of_files(dependencies(sources, dict(options), [folder, Path()]))
 
 
 def describe(error: BaseException) -> str:
@@ -62,11 +59,15 @@ def describe(error: BaseException) -> str:
 
 
 def _from_file(path: Path) -> types.ModuleType:
-    """Import a file within a private package for its folder, so that `from . import helpers` works."""
+    """Import a file within a private package for its folder, so that `from . import helpers` works.
+
+    A plain `import helpers` works too. That module then leaves `sys.modules`, so that it, like the package,
+    travels to workers by value.
+    """
     path = path.resolve()
     if not path.is_file():
         raise HepgofError(f"the processor's file {path} does not exist")
-    sources = digest_of_files([file for file in sorted(path.parent.glob("*.py")) if file.is_file()])
+    sources = digest_of_files(dependencies([path], {}, [Path()]))
     name = "_hepgof_" + hashlib.sha256(f"{path}{sources}".encode()).hexdigest()[:16]
     if name not in sys.modules:
         package = sys.modules[name] = types.ModuleType(name)
@@ -74,7 +75,15 @@ def _from_file(path: Path) -> types.ModuleType:
         cloudpickle.register_pickle_by_value(package)
     importlib.invalidate_caches()
     before, sys.dont_write_bytecode = sys.dont_write_bytecode, True  # a cached file can hide a quick edit
+    loaded = set(sys.modules)
+    sys.path.append(str(path.parent))
     try:
         return importlib.import_module(f"{name}.{path.stem}")
     finally:
         sys.dont_write_bytecode = before
+        sys.path.remove(str(path.parent))
+        for key in set(sys.modules) - loaded:
+            file, top = Path(getattr(sys.modules[key], "__file__", None) or ""), key.partition(".")[0]
+            beside = file == path.parent / f"{top}.py" or file.is_relative_to(path.parent / top)
+            if beside and top not in loaded:
+                del sys.modules[key]

@@ -15,19 +15,28 @@ from coffea.processor.executor import ExecutorBase, WorkItem
 
 from hepgof.errors import HepgofError
 from hepgof.inference.executors import map_blocks
+from hepgof.io.opening import UnreadableError
 from hepgof.processors.expressions.scope import canonical
-from hepgof.processors.files import File, UnreadableError, is_parquet
+from hepgof.processors.files import File, is_parquet
 from hepgof.processors.generic import RECIPE, Extractor
 from hepgof.processors.loading import describe
 from hepgof.processors.pieces import Chunk, Piece
 
 _ATTEMPTS = 3  # of a read that fails, since remote storage has hiccups
 _NOISY = r"coffea\.(nanoevents|util)"  # they warn about branches that nobody reads
+
+
+class _NanoAOD(nanoevents.NanoAODSchema):
+    """Also for skims and open data that have no run, lumi and event numbers."""
+
+    error_missing_event_ids = False
+
+
 _SCHEMAS = {
-    "flat": "BaseSchema",
-    "nanoaod": "NanoAODSchema",
-    "physlite": "PHYSLITESchema",
-    "delphes": "DelphesSchema",
+    "flat": nanoevents.BaseSchema,
+    "nanoaod": _NanoAOD,
+    "physlite": nanoevents.PHYSLITESchema,
+    "delphes": nanoevents.DelphesSchema,
 }
 
 Sink = Callable[[Chunk, Piece | UnreadableError], None]
@@ -53,9 +62,7 @@ def run_chunks(
         if form == "root" and not any("://" in chunk.filename for chunk in ours):  # plain reads are quicker
             options["uproot_options"] = {"handler": uproot.MultithreadedFileSource, "use_threads": False}
         streaming = _Streaming(workers=executor, wanted=wanted, chunks=ours, sink=sink)
-        runner = Runner(
-            streaming, schema=getattr(nanoevents, _SCHEMAS[schema]), format=form, metadata_cache={}
-        )
+        runner = Runner(streaming, schema=_SCHEMAS[schema], format=form, metadata_cache={})
         runner.run([_item(chunk, metadata or {}) for chunk in ours], extractor, **options)
 
 

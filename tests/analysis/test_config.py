@@ -63,7 +63,7 @@ def test_ways_of_saving_give_the_clean_config(tmp_path, text):
         (CLEAN.replace("data: data.root", ""), "data is missing"),
         (CLEAN + "histograms: {x: {bins: 3}}", "bins with range"),
         (CLEAN + "histograms: {x: [0, 2, 1]}", "edges must rise"),
-        (CLEAN + "invalid_values: fill", "fill_value go together"),
+        (CLEAN + "invalid_values: fill", "fill value go together"),
         (CLEAN.replace("  files", "  cross_section: 2\n  files"), "sum_of_weights go together"),
         ("", "one mapping"),
         ("a: &a [*a]", "aliases"),

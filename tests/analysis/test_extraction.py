@@ -13,6 +13,7 @@ import uproot
 from ntuples import columns, damage, nominal, same_events, write
 
 from hepgof import HepgofError
+from hepgof.io.tables import read
 from hepgof.model.simulation import read_simulation
 
 PROCESSOR = """
@@ -126,6 +127,7 @@ def test_http(study):
         url = f"http://127.0.0.1:{server.server_port}/mc_0.root:Events"
         try:
             events = nominal(simulated(study.analysis(simulation=url, cuts=None)))
+            assert np.array_equal(read(url, ["x"]).values, events.values)
         finally:
             server.shutdown()
     np.testing.assert_array_equal(events.values[:, 0], study.files[0]["x"])

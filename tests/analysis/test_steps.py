@@ -160,3 +160,51 @@ def test_help_loads_no_numerics():
     code = "import sys, hepgof.cli; print([m for m in ('numpy', 'pydantic', 'rich') if m in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
     assert "calibrate" in subprocess.check_output([sys.executable, "-m", "hepgof", "--help"], text=True)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"expected": None}, "predicts no yield"),
+        ({"simulation": "mc.csv", "skip_unreadable": True}, "give it to hepgof test"),
+        (
+            {
+                "luminosity": 1,
+                "simulation": {
+                    "files": "mc_*.root",
+                    "cross_section": 1,
+                    "sum_of_weights": {"events": "genWeight"},
+                },
+            },
+            "sum of genWeight, but its events have no weight",
+        ),
+        (
+            {
+                "nuisances": [{"name": "lumi", "norm": 0.1}],
+                "constraints": [{"GaussianConstraint": {"nuisances": ["lumy"]}}],
+            },
+            "did you mean 'lumi'",
+        ),
+    ],
+)
+def test_check_finds_what_would_fail_after_extraction(study, cli, changes, message):
+    assert message in cli("check", study.config(**changes), fails=True)
+
+
+def test_data_events_in_two_files_are_refused(study, cli):
+    branches = study.data | {"run": np.ones(300, int)}
+    write(study.folder / "first.root", branches)
+    write(study.folder / "second.root", {name: column[:50] for name, column in branches.items()})
+    twice = (study.data["x"][:50] > 0.05).sum()
+    error = cli("run", study.config(data=["first.root", "second.root"]), fails=True)
+    assert f"{twice} data events are there twice" in error
+
+
+def test_a_new_result_does_not_lie_beside_the_old_one_s_page(study, cli):
+    config = study.config()
+    cli("run", config)
+    cli("evaluate", config)
+    assert (study.output / "report.html").exists()
+    write(study.folder / "other.root", columns(300, 8))
+    cli("evaluate", config, "--data", study.folder / "other.root")
+    assert not (study.output / "report.html").exists() and not (study.output / "export.root").exists()

@@ -50,7 +50,7 @@ def test_sums_that_the_files_record(study, sums):
     for k in range(2):
         others = {"Runs": {"sumw": np.array([1e3, 3e3])}, "counts": (np.array([9.0, 4e3]), np.arange(3.0))}
         write(study.folder / f"mc_{k}.root", study.files[k], **others)
-    sample = {"files": "mc_*.root", "cross_section": 2, "sum_of_weights": sums}
+    sample = {"files": "mc_*.root", "weight": "genWeight", "cross_section": 2, "sum_of_weights": sums}
     prediction = study.analysis(simulation=sample, luminosity=100, expected=None).inputs.prediction
     assert prediction.scales == {"simulation": pytest.approx(200 / 8e3)}
 

@@ -141,7 +141,7 @@ MUONS = [*halves("max(Muon_pt)"), "--invalid-values", "drop", *QUICK]
 RNTUPLE = "formats/Run2012BC_DoubleMuParked_Muons_1000evts_rntuple_v1-0-0-0.root"
 PUBLIC = [  # data, reference, options, and the refusal's cause or None
     ("binned/atlas_sbottom_region_a.json", None, ["--toys", "9"], None),
-    ("binned/cabinetry_data.root", "binned/cabinetry_prediction.root", [], "3 trees or histograms"),
+    ("binned/cabinetry_data.root", "binned/cabinetry_prediction.root", [], "3 trees"),
     ("binned/cabinetry_data.root", "binned/cabinetry_prediction.root:background", QUICK, None),
     ("binned/cabinetry_data.root", "binned/cabinetry_histograms.root:SR/Data/Nominal", [], "in one form"),
     (*(f"binned/cabinetry_histograms.root:SR/{name}/Nominal" for name in ("Data", "Background")), [], None),
@@ -168,3 +168,7 @@ def test_public_files_give_a_result_or_a_cause(run, public_data, data, reference
         assert isinstance(outcome, dict) and outcome["observed"] > 0 and np.isfinite(outcome["statistic"])
     else:
         assert cause in outcome
+
+
+def test_bins_for_a_method_without_any(run):
+    assert "--bins is for" in run("d.csv", "r.csv", "--methods", "NeuralNPLM.published", "--bins", "3")

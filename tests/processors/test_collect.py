@@ -173,3 +173,29 @@ def test_nanoaod_and_its_empty_tree(public_data):
     dataset = run({"dy": files}, muons, schema=NanoAODSchema).dataset("dy")
     assert (len(nominal(dataset)), (nominal(dataset).weights < 0).sum()) == (40, 9)
     assert list(dataset.numbers) == ["run", "luminosityBlock", "event"]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_whole_file_that_was_skipped_is_named(study):
+    copy = shutil.copy(study.paths[0], study.folder / "copy.root")
+    fileset = {"mc": [*study.paths, copy, study.folder / "missing.root"]}
+    found = run(fileset, skipbadfiles=True)["hepgof"]
+    assert found.require({"mc": {"files": dict.fromkeys(fileset["mc"][:3], "Events")}}) is found
+    with pytest.raises(hepgof.HepgofError, match=r"missing\.root of dataset 'mc'"):
+        found.require(fileset)
+
+
+def test_generator_weights_that_are_summed_and_not_applied_are_refused(study):
+    found = run({"mc": study.paths}, lambda e: {"": collect(e, {"x": e.x}, generator_weights=e.genWeight)})[
+        ""
+    ]
+    with pytest.raises(hepgof.HepgofError, match="pass them in weights= too"):
+        found.reference({"mc": 1.0}, luminosity=1)
+
+
+def test_dropped_events_are_reported(study):
+    found = run({"mc": study.paths}, lambda e: {"": collect(e, {"pt": ak.firsts(e.Muon_pt)})})[""]
+    with pytest.warns(
+        UserWarning, match=f"{ak.sum(study.mc.nMuon == 0):,} events of dataset 'mc' were dropped"
+    ):
+        found.data("mc", invalid_values="drop")
