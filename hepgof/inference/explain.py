@@ -23,6 +23,8 @@ from hepgof.types import Array
 Quantity = str | Callable[[Mapping[str, Array]], Any]
 Function = Callable[[Array], Array]
 _LARGEST = 100.0  # of |f|, which nothing bounds where the simulation has no events
+_SAW_IT = 0.025  # the local p-value, about 2σ, below which a channel's fit is more than noise
+_MOST_WINDOWS = 12
 _PROBES = 3000  # events on which the features are ranked
 
 
@@ -31,7 +33,7 @@ class Explanation:
     """Where a test saw a difference. It describes the data after the fact; only the p-value is a test.
 
     Attributes:
-        method: The method whose fit it uses; None where no method learned a ratio.
+        method: The method and channel whose fit it uses; None where no method learned a ratio.
         features: The columns that were inputs. The others are spectators.
         data: The data, with the reference's columns.
         prediction: The simulation, weighted with the nuisances fitted to the data.
@@ -45,7 +47,7 @@ class Explanation:
     prediction: Sample
     reconstruction: Array | None
     identities: Mapping[str, Array]
-    _fits: tuple[Function, ...]  # the method's f, then those of others that saw as much
+    _fits: tuple[Function, ...]  # the method's f, then those of others that saw the discrepancy
     _on_data: Array | None  # f
     _order: Array  # the data's rows, by falling f
     _seed: int
@@ -73,14 +75,15 @@ class Explanation:
         """Histograms of a column, or of a function that takes a mapping of the columns."""
         data, reference = (values_of(sample, quantity) for sample in (self.data, self.prediction))
         name = name or (quantity if isinstance(quantity, str) else "quantity")
-        return Projection.of(name, data, reference, self._weights, self.reconstruction, bins)
+        anomalous = None if self._on_data is None else data[self._on_data > np.log(2)]
+        return Projection.of(name, data, reference, self._weights, self.reconstruction, bins, anomalous)
 
     @cached_property
     def ranking(self) -> dict[str, float]:
         """Each feature's share of the learned discrepancy, largest first; empty without a learned ratio.
 
-        It is the mean over the method that fired and any others that saw as much, since one method may look
-        at one feature only. What the shares leave of 1 is a difference in the overall rate.
+        It is the mean over the methods that saw the discrepancy, since one method may look at one feature
+        only. What the shares leave of 1 is a difference in the overall rate.
         """
         if not self._fits:
             return {}
@@ -113,6 +116,15 @@ class Explanation:
         names = list(self.ranking or self.features)
         data, reference = (sample.select(names).values for sample in (self.data, self.prediction))
         return find_region(names, data, reference, self._weights, hints)
+
+    @cached_property
+    def windows(self) -> dict[str, Region]:
+        """For each spectator with such a place, the interval where the counts differ most, as for a peak."""
+        found = {}
+        for name in self.spectators[:_MOST_WINDOWS]:
+            data, reference = (sample.select([name]).values for sample in (self.data, self.prediction))
+            found[name] = find_region([name], data, reference, self._weights, [])
+        return {name: region for name, region in found.items() if region.bounds}
 
     def events(self, count: int = 10) -> list[dict[str, Any]]:
         """The data events with the largest ratio: each one's row, identity, ratio and values."""
@@ -148,6 +160,7 @@ class Explanation:
                 "method": self.method,
                 "ranking": self.ranking,
                 "region": vars(self.region),
+                "windows": {name: vars(region) for name, region in self.windows.items()},
                 "events": self.events(),
             }
         )
@@ -169,7 +182,8 @@ class Explanation:
 
     def _summary(self) -> list[tuple[str, str]]:
         shares = ", ".join(f"{name} {share:.0%}" for name, share in list(self.ranking.items())[:8])
-        return [("Region", str(self.region)), *([("Features", shares)] if len(self.ranking) > 1 else [])]
+        windows = [("In a spectator", str(region)) for region in self.windows.values()]
+        return [("Region", str(self.region)), *windows, *[("Features", shares)] * (len(self.ranking) > 1)]
 
     @property
     def _weights(self) -> Array:
@@ -228,15 +242,17 @@ def explain(
 
 
 def _sources(result: Result) -> list[Result]:
-    """The most significant of the results that learned a ratio, then the other methods that saw as much."""
-    parts = sorted(
-        (part for part in result.by_method.values() if part.alternative), key=lambda part: part.pvalue
-    )
-    first = result if result.alternative else next(iter(parts), None)
-    if first is None:
-        return []
-    level = max(parts[0].pvalue, 0.01) if parts else 0
-    return [first, *(part for part in parts if part.pvalue <= level and part.method != first.method)]
+    """The channel whose f to show, then that of each other method that saw the discrepancy.
+
+    Of the channels that saw it, the one with the largest statistic describes most of it. The one that fired
+    is often a step, which is cheap in trials and says little about the shape.
+    """
+    methods = [list(part.by_channel.values()) or [part] for part in result.by_method.values() or [result]]
+    methods = [[channel for channel in channels if channel.alternative] for channels in methods]
+    level = max(_SAW_IT, min((channel.pvalue for channels in methods for channel in channels), default=0))
+    methods = [[channel for channel in channels if channel.pvalue <= level] for channels in methods]
+    fullest = [max(channels, key=lambda channel: channel.statistic) for channels in methods if channels]
+    return sorted(fullest, key=lambda channel: -channel.statistic)
 
 
 def _bounded(f: Any, x: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hepgof.errors import HepgofError
+from hepgof.model.histogram import Histogram
 from hepgof.types import Array
 
 MAX_BINS = 10_000
@@ -21,6 +22,7 @@ class Projection:
         expected: The prediction, with the nuisances fitted.
         variance: The prediction's variance from the simulation's size.
         reconstruction: The prediction times the learned ratio; None where no method learned one.
+        anomalous: The data events with a learned ratio above 2, which the fit takes to be mostly excess.
     """
 
     name: str
@@ -29,6 +31,7 @@ class Projection:
     expected: Array
     variance: Array
     reconstruction: Array | None = None
+    anomalous: Array | None = None
 
     @classmethod
     def of(
@@ -39,6 +42,7 @@ class Projection:
         weights: Array,
         reconstructed: Array | None = None,
         bins: Any = None,
+        anomalous: Array | None = None,
     ) -> "Projection":
         """Fill the histograms. `bins` is a number or edges; by default the values choose both."""
         edges = _edges(reference[:0] if data is None else data, reference, float(weights.sum()), bins)
@@ -50,7 +54,24 @@ class Projection:
             np.bincount(slots, weights, size),
             np.bincount(slots, weights**2, size),
             None if reconstructed is None else np.bincount(slots, reconstructed, size),
+            None if anomalous is None else np.bincount(_slots(edges, anomalous), minlength=size),
         )
+
+    @classmethod
+    def of_bins(cls, region: str, histogram: Histogram, expected: Array, weight: Array) -> "Projection":
+        """A binned prediction, from each bin's content and typical weight. Several axes are unrolled."""
+        edges, name = histogram.edges[0], histogram.names[0]
+        inner = np.zeros(histogram.values.shape, bool)
+        inner[histogram.inner] = True
+        inner = inner.ravel()
+        if histogram.values.ndim > 1 or edges is None or isinstance(edges[0], str) or np.isinf(edges).any():
+            edges, name = np.arange(inner.sum() + 1) - 0.5, "Bin"
+        below = ~np.logical_or.accumulate(inner)
+        sums, variances = (
+            np.r_[terms[below].sum(), terms[inner], terms[~inner & ~below].sum()]
+            for terms in (expected, expected * weight)
+        )
+        return cls(": ".join(filter(None, (region, name))), np.asarray(edges), None, sums, variances)
 
 
 def _slots(edges: Array, values: Array) -> Array:

@@ -11,7 +11,18 @@ from hepgof.errors import HepgofError
 from hepgof.inference.explain import Explanation, Quantity, values_of
 from hepgof.inference.projections import Projection
 from hepgof.model.sample import weights_of
-from hepgof.report.style import BLUE, GREY, PALE, RED, literal, new_axes, plain_log_ticks, styled, two_panels
+from hepgof.report.style import (
+    BLUE,
+    GREY,
+    ORANGE,
+    PALE,
+    RED,
+    literal,
+    new_axes,
+    plain_log_ticks,
+    styled,
+    two_panels,
+)
 from hepgof.types import Array
 
 _MOST_FEATURES = 20
@@ -50,6 +61,8 @@ def draw_counts(ax: Axes, counts: Projection) -> None:
     if counts.reconstruction is not None:
         heights.append(counts.reconstruction[1:-1])
         ax.stairs(heights[-1], edges, label="Reconstruction", **_LINE)
+    if counts.anomalous is not None and counts.anomalous[1:-1].any():
+        ax.stairs(counts.anomalous[1:-1], edges, fill=True, color=ORANGE, alpha=0.55, label="Anomalous data")
     if counts.data is not None:
         heights.append(data := counts.data[1:-1])
         centers = (edges[1:] + edges[:-1]) / 2
@@ -58,7 +71,9 @@ def draw_counts(ax: Axes, counts: Projection) -> None:
         )
     _scale_counts(ax, np.concatenate(heights))
     ax.set_ylabel("Events per bin")
-    ax.legend(loc="upper center", ncols=3, columnspacing=1)
+    ax.legend(
+        loc="upper center", ncols=4, columnspacing=0.7, handlelength=1.1, handletextpad=0.4, fontsize=10
+    )
 
 
 def _draw_ratios(ax: Axes, counts: Projection) -> None:

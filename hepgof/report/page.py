@@ -5,6 +5,7 @@ import platform
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import metadata, resources
+from itertools import islice
 from os import PathLike
 from typing import Any
 
@@ -19,6 +20,7 @@ from hepgof.inference.projections import Projection
 from hepgof.inference.pvalues import fit_chi_square
 from hepgof.inference.result import Result, plain
 from hepgof.io.atomic import atomic
+from hepgof.model.binned import BinnedModel
 from hepgof.report import plots
 from hepgof.report.distributions import histograms
 from hepgof.report.residuals import binned_regions
@@ -158,10 +160,12 @@ def _differences(explanation: Explanation) -> _Section:
         "All of this was chosen after looking at the data, so it points somewhere even when they agree with "
         "the prediction. It is no test.",
         f"The most discrepant region is {explanation.region}.",
+        *(f"In the withheld {name} it is {region}." for name, region in explanation.windows.items()),
     ]
     if explanation.method:
         text.append(
-            f"The reconstruction is the prediction times the ratio that {explanation.method} learned."
+            f"The reconstruction is the prediction times the ratio that {explanation.method} learned. "
+            "The anomalous data are the events for which that ratio is above 2."
         )
     names = [
         *list(explanation.ranking or explanation.features)[:_MOST_PLOTS],
@@ -208,13 +212,23 @@ def _blind(calibration: Calibration) -> Iterator[_Section]:
         yield _Section(
             "Methods", text, [_Table(rows, ("Channel", "Median of the toys", "95% are below"))], images
         )
+    counts = list(islice(_predicted(calibration), _MOST_PLOTS))
+    yield _Section(
+        "Prediction", images=[_image(histograms(c), f"The prediction in {c.name}") for c in counts]
+    )
+
+
+def _predicted(calibration: Calibration) -> Iterator[Projection]:
+    """The prediction in each column of events, or in each histogram."""
+    model = calibration.model
     if calibration.reference.kind == "events":
         simulation = model.as_events().simulation
-        columns = list(zip(simulation.sample.labels, simulation.sample.values.T, strict=True))[:_MOST_PLOTS]
-        counts = [Projection.of(name, None, values, simulation.weights) for name, values in columns]
-        yield _Section(
-            "Prediction", images=[_image(histograms(c), f"The prediction in {c.name}") for c in counts]
-        )
+        for name, values in zip(simulation.sample.labels, simulation.sample.values.T, strict=True):
+            yield Projection.of(name, None, values, simulation.weights)
+    elif isinstance(model, BinnedModel):
+        prediction = model.prediction
+        for region, part, rows in prediction.regions:
+            yield Projection.of_bins(region, part, prediction.base[rows], prediction.weight[rows])
 
 
 def _cuts(sample: str, cuts: Mapping[str, Sequence[float]]) -> _Table:

@@ -14,7 +14,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-BLUE, PALE, RED, GREY = "#5790fc", "#c5d8fb", "#e42536", "#9c9ca1"
+BLUE, PALE, RED, ORANGE, GREY = "#5790fc", "#c5d8fb", "#e42536", "#f89c20", "#9c9ca1"
 _LONGEST = 48  # characters of a user's name
 
 _STYLE: Any = dict(mplhep.style.ROOT) | {
@@ -90,7 +90,7 @@ def plain_log_ticks(axis: Axis) -> None:
     """Label a logarithmic axis 50, 100, 200, 500 where it spans few decades."""
     low, high = axis.get_data_interval()
     if high < 1000 * low:
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 4, 6) if high < 12 * low else (1, 2, 5)))
         axis.set_major_formatter("{x:g}")
         axis.set_minor_formatter(NullFormatter())
 

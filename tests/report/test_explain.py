@@ -29,6 +29,12 @@ def test_the_peak_is_reconstructed_in_a_withheld_quantity(search):
     np.testing.assert_array_equal(derived.reconstruction, counts.reconstruction)
 
 
+def test_the_anomalous_data_and_the_window_mark_the_peak_in_a_withheld_quantity(search):
+    below, inside, above = search.explanation.projection("sum", [2.2, 3.8]).anomalous
+    assert inside > 120 and below + above < 0.3 * inside
+    assert search.explanation.windows["sum"].bounds["sum"] == pytest.approx((2.5, 3.5), abs=0.3)
+
+
 def test_the_prediction_has_the_fitted_nuisances(search):
     pulls = sum(fit["value"] for fit in search.result.nuisances.values())
     assert search.explanation.prediction.weights.sum() == pytest.approx(2000 * np.exp(0.01 * pulls), rel=1e-3)
@@ -106,3 +112,11 @@ def test_notebooks_get_escaped_html(search):
     for html in (search.result._repr_html_(), search.explanation._repr_html_()):
         assert "&lt;b&gt;_$x^$" in html and "<b>" not in html
     assert search.result.verdict in search.result._repr_html_()
+
+
+def test_the_fullest_fit_is_shown_and_not_the_step_that_fired(search):
+    methods = [hepgof.LocalScan(), hepgof.KernelNPLM(sigma=(5.0, 0.7))]
+    result = hepgof.goodness_of_fit(search.data, search.reference, methods, toys=19, rng=1)
+    assert hepgof.explain(result, search.data, search.reference).method == "KernelNPLM σ=0.7"
+    wide = result.by_method["KernelNPLM"].by_channel["KernelNPLM σ=5"]
+    assert hepgof.explain(wide, search.data, search.reference).method == wide.method

@@ -8,6 +8,7 @@ import pytest
 import uproot
 
 import hepgof
+from hepgof.inference.projections import Projection
 from hepgof.report.export import write_root
 from hepgof.report.page import write_report
 
@@ -66,3 +67,16 @@ def test_a_failed_export_leaves_the_old_file(tmp_path):
     with pytest.raises(hepgof.HepgofError, match="histograms/bad"):
         write_root(tmp_path / "out.root", histograms={"bad": object()})
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_blind_page_plots_a_binned_prediction(tmp_path):
+    line = (
+        hist.Hist.new.Reg(2, 0, 2, name="m").Weight().fill([-1, 0.5, 1.5, 1.5, 9], weight=[1, 20, 15, 15, 2])
+    )
+    grid = hepgof.Histogram(np.full((2, 3), 40))
+    calibration = hepgof.calibrate(hepgof.Reference({"line": line, "grid": grid}), toys=20, rng=1)
+    write_report(tmp_path / "a.html", calibration=calibration)
+    page = (tmp_path / "a.html").read_text("utf-8")
+    assert "The prediction in line: m" in page and "The prediction in grid: Bin" in page
+    counts = Projection.of_bins("", hepgof.Histogram.of(line), line.values(flow=True), np.ones(4))
+    assert (counts.edges.tolist(), counts.expected.tolist()) == ([0, 1, 2], [1, 20, 30, 2])
