@@ -1,8 +1,9 @@
 # ruff: noqa: E501
-"""Write config.md and cli.md from the code: python docs/generate.py"""
+"""Write config.md, cli.md and api.md from the code: python docs/generate.py"""
 
 import inspect
 import re
+import textwrap
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,12 @@ from typing import Any
 import typer
 
 import hepgof
-from hepgof.analysis import config, named, reading
+from hepgof.analysis import Analysis, config, load_reference, named, reading
 from hepgof.cli import app
+from hepgof.inference.explain import Explanation
+from hepgof.processors import Collected, collect
 from hepgof.processors.expressions import functions, scope, syntax
+from hepgof.report import export, page, plots
 
 NOTICE = "<!-- Written by docs/generate.py from the code. Edit the code, and run it again. -->"
 SECTIONS = {
@@ -25,6 +29,14 @@ SECTIONS = {
     "`histograms`": config.Binning,
     "`control_regions`": config.Region,
 }
+API_GROUPS = {  # by the package that defines a name
+    "inference": "Tests, results and studies",
+    "model": "Samples, references and nuisances",
+    "nplm": "NPLM and scans",
+    "classical": "Classical methods",
+    "errors": "Errors",
+}
+FOR_THE_ENGINE = {"freeze", "reserve", "to_stored", "from_stored", "pieces"}
 LANGUAGE = """\
 An expression means the same in a TTree, an RNTuple and parquet. hepgof parses it itself, and it runs no code.
 
@@ -156,9 +168,83 @@ def cli_page() -> Iterator[str]:
         yield table(("Argument", "Default", "Meaning"), rows)
 
 
+def call_of(name: str, item: Any) -> str:
+    """How something is called, with its defaults and without its types."""
+    signature = inspect.signature(item)
+    parameters = [
+        parameter.replace(annotation=parameter.empty)
+        for key, parameter in signature.parameters.items()
+        if key != "self" and not key.startswith("_")
+    ]
+    text = str(signature.replace(parameters=parameters, return_annotation=signature.empty))
+    return name + re.sub(r"<function (\w+) at \w+>", r"\1", text).replace("<factory>", "...")
+
+
+def described(item: Any) -> Iterator[str]:
+    """A docstring's paragraphs, with its Args and Attributes as tables."""
+    for paragraph in inspect.cleandoc(item.__doc__ or "").split("\n\n"):
+        title, _, body = paragraph.partition("\n")
+        if title in ("Args:", "Attributes:"):
+            entries = (entry.partition(":") for entry in re.split(r"\n    (?=\S)", "\n" + body)[1:])
+            rows = [(f"`{key}`", meaning) for key, _, meaning in entries]
+            yield table(("Argument" if title == "Args:" else "Attribute", "Meaning"), rows)
+        elif paragraph.startswith("    "):
+            yield f"```\n{textwrap.dedent(paragraph)}\n```"
+        elif paragraph:
+            yield " ".join(paragraph.split())
+
+
+def entry_of(name: str, item: Any, built: bool = True) -> Iterator[str]:
+    """A function, or a class with its own members. Users do not call a class that is not `built`."""
+    yield f"### {name.rpartition('.')[2]}"
+    yield (
+        "```\n"
+        + textwrap.fill(call_of(name, item) if built else name, 110, subsequent_indent="    ")
+        + "\n```"
+    )
+    yield from described(item)
+    rows, detailed = [], []
+    for key, member in vars(item).items() if isinstance(item, type) else ():
+        if (
+            key.startswith("_")
+            or key in FOR_THE_ENGINE
+            or not (inspect.isroutine(member) or isinstance(member, property))
+        ):
+            continue
+        if text := list(described(found := getattr(item, key))):
+            label = call_of(key, found) if callable(found) else key
+            rows.append((f"`{label}`", " ".join(part for part in text if not part.startswith(("| ", "```")))))
+            for part in text:
+                detailed += [f"`{key}` takes:", part] * part.startswith("| ")
+    yield from [table(("Member", "Meaning"), rows)] * bool(rows) + detailed
+
+
+def api_page() -> Iterator[str]:
+    """The paragraphs of api.md."""
+    yield from ("# API reference", NOTICE)
+    yield "The public names, with their arguments and defaults. [Running an analysis](analysis.md) and the other pages show them in use."
+    groups: dict[str, dict[str, Any]] = {title: {} for title in API_GROUPS.values()}
+    for name in hepgof.__all__:
+        item = getattr(hepgof, name)
+        groups[API_GROUPS[item.__module__.split(".")[1]]][f"hepgof.{name}"] = item
+    groups[API_GROUPS["inference"]]["Explanation"] = Explanation
+    groups["In a coffea processor"] = {"hepgof.processors.collect": collect, "Collected": Collected}
+    groups["A config's steps"] = {
+        f"hepgof.analysis.{item.__name__}": item for item in (Analysis, load_reference)
+    }
+    groups["Reports and plots"] = {
+        f"{item.__module__}.{item.__name__}": item for item in (page.write_report, export.write_root)
+    } | {f"hepgof.report.plots.{name}": getattr(plots, name) for name in plots.__all__}
+    returned = (hepgof.Result, hepgof.Calibration, hepgof.HepgofError, Explanation, Collected)
+    for title, items in groups.items():
+        yield f"## {title}"
+        for name, item in items.items():
+            yield from entry_of(name, item, built=item not in returned)
+
+
 def pages() -> dict[Path, str]:
     """Each page's text."""
-    written = {"config.md": config_page(), "cli.md": cli_page()}
+    written = {"config.md": config_page(), "cli.md": cli_page(), "api.md": api_page()}
     return {Path(__file__).with_name(name): "\n\n".join(parts) + "\n" for name, parts in written.items()}
 
 
