@@ -3,7 +3,7 @@
     python -m benchmarks.false_alarms --trials 1000 --record false_alarms.jsonl [CASE ...]
 
 It prints the table of docs/false-alarms.md. Trials already in the record are not run again, and several
-processes can share one record if each takes its own cases.
+processes can share one record if each takes its own cases or trials.
 """
 
 import argparse
@@ -186,6 +186,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES).replace("%", "%%"))
     parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--first", type=int, default=0, help="the first trial's number")
     parser.add_argument("--record", type=Path, default=Path("false_alarms.jsonl"))
     parser.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
     arguments = parser.parse_args()
@@ -196,7 +197,7 @@ def main():
     with arguments.record.open("a") as record:
         done = {(line["case"], line["trial"], family) for line in read() for family in line["families"]}
         for name in arguments.cases or CASES:
-            for number in range(arguments.trials):
+            for number in range(arguments.first, arguments.trials):
                 if families := [
                     family for family in arguments.families if (name, number, family) not in done
                 ]:

@@ -21,10 +21,10 @@ _PAIRED = 4
 
 @dataclass(frozen=True, eq=False)
 class Balls:
-    """Ball (c, k) holds what is within `radii[c, k]` of centre c, in the coordinates `used[c]`."""
+    """Ball (c, k) holds what is within `radii[c, k]` of centre c, in the coordinates `masks[c]`."""
 
     centers: Array
-    used: Array
+    masks: Array
     radii: Array
 
     @classmethod
@@ -49,7 +49,7 @@ class Balls:
 
         A shell is what a ball adds to the next smaller one; they are numbered as the balls are.
         """
-        factors, limits = _factors(self.centers, self.used), self.radii**2
+        factors, limits = _factors(self.centers, self.masks), self.radii**2
         factors[:, -1] -= limits[:, -1]  # so that the product is negative inside the largest ball
         inner, columns = tensor(limits[:, :-1] - limits[:, -1:], x.device), tensor(factors.T, x.device)
         rows, shells, step = [], [], block_elements(x.device) // len(factors)
@@ -62,7 +62,21 @@ class Balls:
             rows.append((row + k * step).int())
         return torch.cat(rows), torch.cat(shells)
 
-    def nested(self, shells: Tensor) -> Tensor:
+    @property
+    def cells(self) -> int:
+        """The number of shells."""
+        return self.radii.size
+
+    def holds(self, ball: int, x: Array) -> Array:
+        """Which of these points are in a ball."""
+        c = ball // self.radii.shape[1]
+        return (x - self.centers[c]) ** 2 @ self.masks[c] <= self.radii.flat[ball] ** 2
+
+    def used(self, ball: int) -> Array:
+        """The coordinates that confine a ball."""
+        return np.flatnonzero(self.masks[ball // self.radii.shape[1]])
+
+    def regions(self, shells: Tensor) -> Tensor:
         """Sums in shells, (B, balls), as sums in balls."""
         return shells.reshape(len(shells), *self.radii.shape).cumsum(2, dtype=torch.float64).flatten(1)
 

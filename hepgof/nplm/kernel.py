@@ -18,7 +18,7 @@ from hepgof.model.scaling import typical_distances
 from hepgof.nplm.basis import KernelBasis
 from hepgof.nplm.design import Design
 from hepgof.nplm.device import check_device, tensor
-from hepgof.nplm.points import Fit, Points, statistic_of
+from hepgof.nplm.points import Fit, Points
 from hepgof.types import Array
 
 if TYPE_CHECKING:
@@ -158,16 +158,20 @@ class KernelFits(Statistic, DropsCaches):
         return [Fit(k.points, k.basis, k.penalty, k.basis.rank / ranks) for k in self.kernels]
 
     def __call__(self, batch: Batch) -> Values:
-        taus, deltas, alphas = [], [], []
+        taus, deltas, alphas, converged = [], [], [], []
         for fit in self.fits:
             toys = fit.points.toys(batch)
             start = toys.nuisances.x if toys.batch.at.any() else tensor(toys.batch.at, fit.points.device)
             found = fit(toys, start)
             alphas.append(found.x[:, : fit.rank])
-            taus.append(statistic_of(found)[:, None])
+            # A fit that stops short, as for data nothing like the reference, still bounds τ from below.
+            taus.append(-2 * found.value.cpu().numpy()[:, None])
+            converged.append(found.converged.cpu().numpy()[:, None])
             deltas.append(toys.delta)
         delta = np.hstack(deltas)
-        return Values(np.maximum(np.hstack(taus) - delta, 0), delta=delta, fitted=alphas)
+        return Values(
+            np.maximum(np.hstack(taus) - delta, 0), delta=delta, converged=np.hstack(converged), fitted=alphas
+        )
 
     def describe(self, batch: Batch, values: Values) -> list[Description]:
         return [

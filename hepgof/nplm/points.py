@@ -200,7 +200,8 @@ class Toys:
     @property
     def delta(self) -> Array:
         """Δ of each toy, (B, 1); NaN where its fit failed."""
-        return statistic_of(self.nuisances)[:, None]
+        found = self.nuisances
+        return torch.where(found.converged, -2 * found.value, torch.nan).cpu().numpy()[:, None] + 0.0
 
     def powers(self, nu: Tensor) -> Tensor:
         """What multiplies the nuisances' columns, in float32."""
@@ -258,11 +259,6 @@ class Fit:
             hessian[self.rank :, self.rank :] += model.precision
             self.guess = at.tobytes(), tensor(invert(hessian), points.device)
         return self.guess[1]
-
-
-def statistic_of(found: Minimum) -> Array:
-    """-2 times the minimum, on the host; NaN where the fit failed."""
-    return torch.where(found.converged, -2 * found.value, torch.nan).cpu().numpy() + 0.0
 
 
 def _nothing(x: Tensor) -> Tensor:

@@ -12,23 +12,26 @@ from torch.nn.functional import embedding_bag
 from hepgof.lazy import DropsCaches
 from hepgof.method import Description, Method, Statistic, Values
 from hepgof.model.base import Batch, Model
-from hepgof.model.scaling import Coordinates, squared_distances, typical_distances
+from hepgof.model.scaling import Coordinates, typical_distances
 from hepgof.nplm.balls import Balls, local_balls, tail_balls
+from hepgof.nplm.boxes import Boxes
 from hepgof.nplm.design import Design
 from hepgof.nplm.device import check_device, tensor
 from hepgof.types import Array
 
+Family = Balls | Boxes
 _TOYS_IN_CACHE = 32
+_MOST_RATIOS = 2**23  # held at once
 
 
 @dataclass(frozen=True)
 class LocalScan(Method):
-    """The largest likelihood ratio for an excess or a deficit in any of a few thousand balls.
+    """The largest likelihood ratio for an excess or a deficit in any of many small regions.
 
-    The balls lie around centres that cover the reference and its tails, and double in content from a few
-    events up. There is a channel for balls in all features, and one for intervals in one. Each ball compares its count
-    with the reference's, at the fitted nuisances and with the reference's own error: t is twice the log of
-    that likelihood ratio. The toys supply the trials factor.
+    One channel has balls in all features, around centres that cover the reference and its tails; they double
+    in content from a few events up. One has intervals in a single feature, and with 3 to 8 features one has
+    boxes in each pair. A region compares its count with the reference's, at the fitted nuisances and with
+    the reference's own error: t is twice the log of that likelihood ratio. The toys supply the trials factor.
 
     Args:
         device: "auto", "cpu" or "cuda".
@@ -43,7 +46,12 @@ class LocalScan(Method):
 
     def freeze(self, model: Model) -> "Scan":
         design = Design.of(model.as_events(), self.device)
-        return Scan(design, {f"LocalScan{name}": balls for name, balls in local_balls(design).items()})
+        families: dict[str, Family] = {
+            f"LocalScan{name}": balls for name, balls in local_balls(design).items()
+        }
+        if boxes := Boxes.of(design):
+            families["LocalScan in two features"] = boxes
+        return Scan(design, families)
 
 
 @dataclass(frozen=True)
@@ -62,14 +70,18 @@ class TailScan(LocalScan):
 
 
 class Scan(Statistic, DropsCaches):
-    """The best ball of each family."""
+    """The best region of each family."""
 
     matched = True
 
-    def __init__(self, design: Design, families: dict[str, Balls], deficits: bool = True) -> None:
+    def __init__(self, design: Design, families: dict[str, Family], deficits: bool = True) -> None:
         self.coordinates, self.deficits = design.coordinates, deficits
         self.points = design.points(float(typical_distances(design.x, [0.25])[0]) / 32)
-        self.batch_size, self.on_gpu = self.points.batch_size, self.points.on_gpu
+        regions = 7 * max(family.cells for family in families.values())  # boxes outnumber their cells
+        self.batch_size, self.on_gpu = (
+            min(self.points.batch_size, _MOST_RATIOS // regions),
+            self.points.on_gpu,
+        )
         self.channels, self.families = tuple(families), list(families.values())
 
     def __call__(self, batch: Batch) -> Values:
@@ -81,67 +93,61 @@ class Scan(Statistic, DropsCaches):
         sums = zip(
             self.families, self._sums(toys.weights.data), self._sums(reference), self._weights, strict=True
         )
-        for balls, observed, expected, weight in sums:
+        for family, observed, expected, weight in sums:
             for b, (x, _) in enumerate(toys.extra):
-                observed[b] += balls.nested(
-                    torch.bincount(balls.members(x)[1], minlength=balls.radii.size)[None]
+                observed[b] += family.regions(
+                    torch.bincount(family.members(x)[1], minlength=family.cells)[None]
                 )[0]
-            # The reference counts as k Poisson events of the ball's typical weight, and both share one mean.
+            # The reference counts as k Poisson events of a typical weight, and both share one mean.
             k = expected.clamp_(min=0) / weight
             mean = (observed + k) / (1 + 1 / weight)
             ratios = 2 * (torch.xlogy(observed, observed / mean) + torch.xlogy(k, expected / mean))
             if not self.deficits:
                 ratios *= torch.sign(observed - expected)
-            t, ball = ratios.nan_to_num_(0).max(1, keepdim=True)
+            t, region = ratios.nan_to_num_(0).max(1, keepdim=True)
             best.append(t)
-            fitted.append((ball, observed.gather(1, ball), expected.gather(1, ball)))
+            fitted.append((region, observed.gather(1, region), expected.gather(1, region)))
         return Values(torch.cat(best, 1).cpu().numpy() + 0 * toys.delta, delta=toys.delta, fitted=fitted)
 
     def describe(self, batch: Batch, values: Values) -> list[Description]:
         points, model, descriptions = self.points, self.points.model, []
         design = model.pool.x[model.design]
-        for balls, found in zip(self.families, values.fitted, strict=True):
-            ball, observed, expected = (part.item() for part in found)
-            c, radius = ball // balls.radii.shape[1], float(balls.radii.flat[ball])
-            event = design[squared_distances(points.scaled(design), balls.centers[c, None]).argmin()]
-            used = [points.features[j] for j in self.coordinates.features[balls.used[c]]]
-            center = {model.labels[j]: float(event[j]) for j in used}
+        for family, found in zip(self.families, values.fitted, strict=True):
+            region, observed, expected = (part.item() for part in found)
             height = float(np.log((observed + 0.5) / (expected + 0.5)))
-            descriptions.append(
-                Description(
-                    details={"center": center, "radius": radius, "observed": observed, "expected": expected},
-                    alternative=Step(
-                        points.features, self.coordinates, balls.centers[c], balls.used[c], radius, height
-                    ),
-                )
-            )
+            inside = design[family.holds(region, points.scaled(design))]
+            used = [points.features[j] for j in self.coordinates.features[family.used(region)]]
+            ranges = {model.labels[j]: (inside[:, j].min(), inside[:, j].max()) for j in used if len(inside)}
+            details = {"ranges": ranges, "observed": observed, "expected": expected}
+            step = Step(points.features, self.coordinates, family, region, height)
+            descriptions.append(Description(details=details, alternative=step))
         return descriptions
 
     def _sums(self, weights: Tensor) -> list[Tensor]:
-        """(B, points) weights summed in each family's balls."""
+        """(B, points) weights summed in each family's regions."""
         step = len(weights) if self.on_gpu or self.points.nodes is not None else _TOYS_IN_CACHE
         tables = (part.T.contiguous() for part in weights.split(step))
         parts = [
-            [embedding_bag(rows, table, starts, mode="sum") for rows, starts in self._shells]
+            [embedding_bag(rows, table, starts, mode="sum") for rows, starts in self._cells]
             for table in tables
         ]
         return [
-            balls.nested(torch.cat(sums, 1).T) for balls, *sums in zip(self.families, *parts, strict=True)
+            family.regions(torch.cat(sums, 1).T) for family, *sums in zip(self.families, *parts, strict=True)
         ]
 
     @cached_property
-    def _shells(self) -> list[tuple[Tensor, Tensor]]:
-        """For each family, the points shell by shell, and where each shell starts."""
+    def _cells(self) -> list[tuple[Tensor, Tensor]]:
+        """For each family, the points cell by cell, and where each cell starts."""
         layouts = []
-        for balls in self.families:
-            rows, shells = balls.members(self.points.x)
-            sizes = torch.bincount(shells, minlength=balls.radii.size)
-            layouts.append((rows[shells.argsort(stable=True)], (sizes.cumsum(0) - sizes).int()))
+        for family in self.families:
+            rows, cells = family.members(self.points.x)
+            sizes = torch.bincount(cells, minlength=family.cells)
+            layouts.append((rows[cells.argsort(stable=True)], (sizes.cumsum(0) - sizes).int()))
         return layouts
 
     @cached_property
     def _weights(self) -> list[Tensor]:
-        """Σw² / Σw in each ball."""
+        """Σw² / Σw in each region."""
         points, model = self.points, self.points.model
         squares = model.pool.weights**2 * model.mass / np.where(model.pool.mass > 0, model.pool.mass, 1)
         typical = squares.sum() / model.mass.sum()
@@ -152,15 +158,13 @@ class Scan(Statistic, DropsCaches):
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """An f that is constant in one ball and 0 elsewhere."""
+    """An f that is constant in one region and 0 elsewhere."""
 
     features: list[int]
     coordinates: Coordinates
-    center: Array
-    used: Array
-    radius: float
+    family: Family
+    region: int
     height: float
 
     def __call__(self, x: Array) -> Array:
-        squares = (self.coordinates(x[:, self.features]) - self.center) ** 2 @ self.used
-        return self.height * (squares <= self.radius**2)
+        return self.height * self.family.holds(self.region, self.coordinates(x[:, self.features]))

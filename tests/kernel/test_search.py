@@ -103,3 +103,30 @@ def test_tiny_samples(rng, size):
     result = hepgof.goodness_of_fit(rng.normal(size=(size, 2)), rng.normal(size=(size, 2)), toys=19, rng=1)
     assert result.failed_toys == 0
     assert result.pvalue > 0.05
+
+
+@pytest.mark.parametrize("with_nuisances", [False, True])
+def test_data_nothing_like_the_reference(rng, with_nuisances):
+    x = rng.normal(size=3000)
+    nuisances = [hepgof.Nuisance("scale", up=1.05 * x, down=x / 1.05), hepgof.Nuisance("rate", norm=0.02)]
+    reference = hepgof.Reference(x, expected=300, nuisances=nuisances * with_nuisances)
+    for data in (rng.normal(8, 1, 20_000), rng.normal(0, 30, 300)):
+        assert hepgof.goodness_of_fit(data, reference, hepgof.KernelNPLM(sigma=1), toys=9, rng=1).is_bound
+
+
+def test_a_reference_far_smaller_than_the_data(rng):
+    result = hepgof.goodness_of_fit(rng.normal(size=2000), rng.normal(size=20), toys=19, rng=1)
+    assert result.failed_toys == 0
+
+
+def test_an_excess_in_two_features_of_five_is_found_and_placed(rng):
+    spot = rng.normal(size=(70, 5))
+    spot[:, [1, 3]] = rng.normal([0.5, -1], 0.08, (70, 2))
+    data, reference = np.vstack([rng.normal(size=(3000, 5)), spot]), rng.normal(size=(20_000, 5))
+    result = hepgof.goodness_of_fit(data, reference, hepgof.LocalScan(), toys=99, rng=1)
+    assert result.is_bound
+    assert result.method == "LocalScan in two features"
+    (a, (low, high)), (b, _) = result.details["ranges"].items()
+    assert (a, b) == ("x1", "x3")
+    assert low < 0.5 < high
+    assert (result.alternative(data) > 0).sum() == result.details["observed"]
