@@ -72,7 +72,8 @@ def main():
             os.environ.update(MALLOC_TRIM_THRESHOLD_=str(2**35), MALLOC_MMAP_MAX_="0")
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 theirs, t = pool.submit(falkon_toy, events, expected, size, sigma).result()
-            line += f"; Falkon: one toy in {theirs:.1f} s, t = {t:.1f}; {theirs * arguments.toys / ours:,.0f} times"
+            times = theirs * arguments.toys / ours
+            line += f"; Falkon: one toy in {theirs:.1f} s, t = {t:.1f}; {times:,.0f} times"
         print(line, flush=True)
 
 

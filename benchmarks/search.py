@@ -1,6 +1,6 @@
 """What the default search costs: 1000 toys with set-up, each row in a process of its own.
 
-    python -m benchmarks.search [ROW ...]
+python -m benchmarks.search [ROW ...]
 """
 
 import argparse
@@ -26,7 +26,9 @@ def nuisances(count):
     nominal, bounded = hepgof.Sample(events), np.tanh((events - events.mean(axis=0)) / events.std(axis=0))
     tilts = (0.01 * np.sin(bounded @ rng.normal(size=5) + rng.uniform(0, 6)) for _ in range(count))
     varied = [
-        hepgof.Nuisance(f"n{k}", up=hepgof.Sample(nominal, np.exp(tilt)), down=hepgof.Sample(nominal, np.exp(-tilt)))
+        hepgof.Nuisance(
+            f"n{k}", up=hepgof.Sample(nominal, np.exp(tilt)), down=hepgof.Sample(nominal, np.exp(-tilt))
+        )
         for k, tilt in enumerate(tilts)
     ]
     return partial(hepgof.calibrate, hepgof.Reference(nominal, expected=20_000, nuisances=varied), rng=1)

@@ -30,19 +30,25 @@ def throw(toys, shards):
         for k, path in enumerate(paths):
             hepgof.calibrate(reference, hepgof.KernelNPLM(), toys=toys, rng=1, shard=(k, shards)).save(path)
             if k in (0, shards - 1):
-                print(f"after shard {k}: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB at most")
+                peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+                print(f"after shard {k}: {peak:.0f} MB at most")
         return hepgof.Calibration.merge(map(hepgof.Calibration.load, paths))
 
 
 def compare(channels, null):
-    """For each Z that the toys give, the Z of the χ² fitted to 1000 of them: its median and 95th percentile."""
+    """For each Z by toys, the Z of a χ² fitted to 1000 of them: its median and 95th percentile."""
     print(f"| channel | χ² accepted | {' | '.join(f't at {z}σ | χ² says' for z in LEVELS)} |")
     print("|---" * (2 + 2 * len(LEVELS)) + "|")
     for name, column in zip(channels, null.T, strict=True):
-        fits = [fit_chi_square(column[start : start + FEW]) for start in range(0, min(len(column), 300 * FEW), FEW)]
+        fits = [
+            fit_chi_square(column[start : start + FEW])
+            for start in range(0, min(len(column), 300 * FEW), FEW)
+        ]
         curves, cells = [curve for curve in fits if curve], []
         for threshold in np.quantile(column, stats.norm.cdf(LEVELS)):
-            said = np.quantile([stats.norm.isf(curve.sf(threshold)) for curve in curves] or [np.nan], [0.5, 0.95])
+            said = np.quantile(
+                [stats.norm.isf(curve.sf(threshold)) for curve in curves] or [np.nan], [0.5, 0.95]
+            )
             cells.append(f"{threshold:.1f} | {said[0]:.2f}, {said[1]:.2f}")
         print(f"| {name} | {len(curves) / len(fits):.0%} | {' | '.join(cells)} |")
 
@@ -55,7 +61,8 @@ def main():
     arguments = parser.parse_args()
     start, used = time.perf_counter(), time.process_time()
     calibration = throw(arguments.toys, arguments.shards)
-    print(f"{arguments.toys:,} toys in {time.perf_counter() - start:.0f} s ({time.process_time() - used:.0f} s of CPU)")
+    seconds, used = time.perf_counter() - start, time.process_time() - used
+    print(f"{arguments.toys:,} toys in {seconds:.0f} s ({used:.0f} s of CPU)")
     if arguments.keep:
         calibration.save(arguments.keep)
     compare(calibration.channels, calibration.null_distribution)

@@ -49,6 +49,8 @@ __all__ = sorted(_PUBLIC)
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("analysis", "processors", "report"):
+        return import_module(f"hepgof.{name}")
     if name not in _PUBLIC:
         raise AttributeError(f"module 'hepgof' has no attribute {name!r}")
     return getattr(import_module(f"hepgof.{_PUBLIC[name]}"), name)

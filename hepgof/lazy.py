@@ -9,4 +9,6 @@ class DropsCaches:
 
     def __getstate__(self) -> dict[str, Any]:
         kind = type(self)
-        return {k: v for k, v in vars(self).items() if not isinstance(getattr(kind, k, None), cached_property)}
+        return {
+            k: v for k, v in vars(self).items() if not isinstance(getattr(kind, k, None), cached_property)
+        }

@@ -144,9 +144,8 @@ def sensitivity(
         base, methods, toys, rng = reference.reference, reference.methods, reference.toys, reference.seed
     else:
         base = reference
-    key = "expected" if base.size is None else "size"
-    calibrations: Any = [reference] if sizes is None else [replace(base, **{key: size}) for size in sizes]
-    steps, step, outcomes = len(calibrations) * (1 + np.size(yields)), 0, []
+    calibrations: Any = [reference] if sizes is None else [_resized(base, size) for size in sizes]
+    steps, step, outcomes = len(calibrations) * (1 + np.size(1 if yields is None else yields)), 0, []
     for calibration in calibrations:
         if not isinstance(calibration, Calibration):
             report = part_of_progress(progress, step, steps)
@@ -167,6 +166,10 @@ def sensitivity(
             outcomes.append(replace(outcome, ideal=injection.ideal_significance(job.model, ratio)))
         step += 1
     return Sensitivity(tuple(outcomes))
+
+
+def _resized(reference: Reference, size: Any) -> Reference:
+    return replace(reference, expected=size) if reference.size is None else replace(reference, size=size)
 
 
 def _yield_of(reference: Reference) -> float:

@@ -93,7 +93,8 @@ class Summary(DropsCaches):
 
     def sums(self, x: Array) -> Array:
         """The sum of each function over some events."""
-        return self.functions(sum(self.add(self.encode(x[k : k + _BLOCK])) for k in range(0, len(x), _BLOCK)))
+        blocks = [self.add(self.encode(x[k : k + _BLOCK])) for k in range(0, len(x), _BLOCK)]
+        return self.functions(np.sum(blocks, axis=0))
 
     def functions(self, raw: Array) -> Array:
         """Raw sums as sums of the functions."""

@@ -1,6 +1,6 @@
 """The toy loop."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -79,6 +79,7 @@ class Job:
 
 def throw(job: Job, toys: range, executor: Any = None, progress: Progress | None = None) -> Table:
     """The statistics of these toys, in order, here or on an executor's workers."""
+    results: Iterator[tuple[int, Table]]
     if executor is None:
         blocks = split(toys, job.batch_size)
         results = ((k, job(block)) for k, block in enumerate(blocks))

@@ -66,7 +66,7 @@ def _encode(value: Any, arrays: dict[str, Array]) -> Any:
         return value
     if isinstance(value, np.ndarray) and value.dtype.kind != "O":
         summary = hashlib.sha256(f"{value.dtype.str}{value.shape}".encode())
-        summary.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8))
+        summary.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
         name = summary.hexdigest()[:32]  # equal arrays are stored once
         arrays[name] = value
         return {"array": name}

@@ -74,7 +74,7 @@ class Injection:
         return model.with_events(batch, events, self.instead)
 
     def ideal_significance(self, model: Model, ratio: Callable[[Array], Array] | None) -> float | None:
-        """The Asimov Z of the likelihood ratio to this alternative, without nuisances; None without `ratio`."""
+        """The Asimov Z of the likelihood ratio to this alternative, without nuisances, if it is known."""
         ours, theirs, n, s = model.reference.source, self.source.distribution, model.expected, self.events
         rng = stream(model.seed, "ideal")
         if ratio is None:

@@ -23,7 +23,12 @@ class Minimum:
 
 @np.errstate(over="ignore", invalid="ignore")
 def minimise(
-    xp: Any, objective: Objective, x: Any, inverse: Any, tolerance: float, first: tuple[Any, Any] | None = None
+    xp: Any,
+    objective: Objective,
+    x: Any,
+    inverse: Any,
+    tolerance: float,
+    first: tuple[Any, Any] | None = None,
 ) -> Minimum:
     """Minimise one function for each row of `x`. Problems that have converged leave the batch.
 

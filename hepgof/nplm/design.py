@@ -2,18 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
+from hepgof.method import Method
 from hepgof.model.events import EventModel
 from hepgof.model.randomness import stream
 from hepgof.model.scaling import Coordinates
 from hepgof.nplm.basis import pivoted_centers
+from hepgof.nplm.device import check_device
 from hepgof.nplm.points import Points
 from hepgof.types import Array
 
 _CANDIDATES = 4000  # events among which centres are chosen
 _MOST_NODES = 20_000
+
+
+@dataclass(frozen=True)
+class Search(Method):
+    """A method whose only setting is its device, since it chooses all else from the design."""
+
+    device: str = "auto"
+
+    unbounded: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        check_device(self.device)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +45,7 @@ class Design:
     def of(cls, model: EventModel, device: str, features: Sequence[int] | None = None) -> "Design":
         """The design for these columns; by default the reference's features."""
         features = list(features or model.features)
-        events = model.pool.x[np.ix_(model.design, features)]
+        events = model.pool.x[model.design][:, features]
         coordinates = Coordinates.of(events)
         return cls(model, features, device, coordinates, coordinates(events))
 

@@ -16,7 +16,7 @@ from hepgof.method import Description, Method, Statistic, Values
 from hepgof.model.base import Batch, Model
 from hepgof.model.scaling import typical_distances
 from hepgof.nplm.basis import KernelBasis
-from hepgof.nplm.design import Design
+from hepgof.nplm.design import Design, Search
 from hepgof.nplm.device import check_device, tensor
 from hepgof.nplm.points import Fit, Points
 from hepgof.types import Array
@@ -78,22 +78,15 @@ class KernelNPLM(Method):
 
 
 @dataclass(frozen=True)
-class FeatureNPLM(Method):
+class FeatureNPLM(Search):
     """`KernelNPLM` on each feature alone, with a narrow and a wide kernel.
 
     A change in one feature of many is diluted in a joint fit, and stands out here. The nuisances are
-    fitted to that feature's distribution.
+    fitted to that feature's distribution. Every channel also sees the rate, so a plain excess can fire any.
 
     Args:
         device: "auto", "cpu" or "cuda".
     """
-
-    device: str = "auto"
-
-    unbounded: ClassVar[bool] = True
-
-    def __post_init__(self) -> None:
-        check_device(self.device)
 
     def freeze(self, model: Model) -> "KernelFits":
         events, kernels = model.as_events(), []

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 import torch
@@ -10,13 +9,13 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from hepgof.lazy import DropsCaches
-from hepgof.method import Description, Method, Statistic, Values
+from hepgof.method import Description, Statistic, Values
 from hepgof.model.base import Batch, Model
 from hepgof.model.scaling import Coordinates, typical_distances
 from hepgof.nplm.balls import Balls, local_balls, tail_balls
 from hepgof.nplm.boxes import Boxes
-from hepgof.nplm.design import Design
-from hepgof.nplm.device import check_device, tensor
+from hepgof.nplm.design import Design, Search
+from hepgof.nplm.device import tensor
 from hepgof.types import Array
 
 Family = Balls | Boxes
@@ -25,7 +24,7 @@ _MOST_RATIOS = 2**23  # held at once
 
 
 @dataclass(frozen=True)
-class LocalScan(Method):
+class LocalScan(Search):
     """The largest likelihood ratio for an excess or a deficit in any of many small regions.
 
     One channel has balls in all features, around centres that cover the reference and its tails; they double
@@ -36,13 +35,6 @@ class LocalScan(Method):
     Args:
         device: "auto", "cpu" or "cuda".
     """
-
-    device: str = "auto"
-
-    unbounded: ClassVar[bool] = True
-
-    def __post_init__(self) -> None:
-        check_device(self.device)
 
     def freeze(self, model: Model) -> "Scan":
         design = Design.of(model.as_events(), self.device)
@@ -55,7 +47,7 @@ class LocalScan(Method):
 
 
 @dataclass(frozen=True)
-class TailScan(LocalScan):
+class TailScan(Search):
     """The largest likelihood ratio for an excess beyond a threshold in the reference's long tails.
 
     That is where heavier or harder processes show. It asks few questions, so its trials factor is small.
