@@ -1,6 +1,6 @@
 """The default search with half the data, beside the published statistic with all of it; and Expo-1D.
 
-    python -m benchmarks.sensitivity expo zprime eft susy higgs unseen
+    python -m benchmarks.sensitivity expo systematics zprime eft susy higgs shapes unseen
 
 It prints the tables of docs/sensitivity.md. The stand-ins come from HEPGOF_STANDINS.
 """
@@ -79,20 +79,43 @@ def eft():
     print(f"| 5D, EFT | | 400 | {cells[0]} | {cells[1]} | with all the data: {cells[2]} |", flush=True)
 
 
-def unseen():
-    """Signals of other shapes on the authors' Standard Model sample. None was looked at for the default."""
-    events, rng = sources.dimuon(), np.random.default_rng(SEED)
+def other_signals(choose):
+    """Signals cut from the authors' Standard Model sample, by `choose(*columns)`: {name: (mask, yield)}."""
+    events = sources.dimuon()
     simulation, spare = events[:120_000, :5], events[120_000:]
-    pt1, pt2, eta1, eta2, dphi, mass = spare.T
-    signals = {
-        "5D, mass 120 to 125 GeV": (spare[(mass > 120) & (mass < 125)], 150),
-        "5D, both muons central": (spare[np.hypot(eta1, eta2) < 0.4], 250),
-        "5D, boosted pairs": (spare[(np.abs(dphi) < 2) & (pt1 > 60)], 60),
-        "5D, a hot spot in η1 and pT2": (spare[(np.abs(eta1 - 1.7) < 0.1) & (np.abs(pt2 - 25) < 3)], 150),
-        "5D, forward-backward tilt": (spare[rng.random(len(spare)) < (eta1 + eta2) / 4.8], 700),
-    }
-    signals = {name: (sample[:, :5], count) for name, (sample, count) in signals.items()}
+    signals = {f"5D, {name}": (spare[mask, :5], count) for name, (mask, count) in choose(*spare.T).items()}
     half_and_full(simulation, 20_000, 3.0, signals, 1000, 80)
+
+
+def shapes():
+    """Signals of other shapes. The boxes in two features were added after a look at these."""
+
+    def choose(pt1, pt2, eta1, eta2, dphi, mass):
+        chance = np.random.default_rng(SEED).random(len(mass))
+        return {
+            "mass 120 to 125 GeV": ((mass > 120) & (mass < 125), 150),
+            "both muons central": (np.hypot(eta1, eta2) < 0.4, 250),
+            "boosted pairs": ((np.abs(dphi) < 2) & (pt1 > 60), 60),
+            "a hot spot in η1 and pT2": ((np.abs(eta1 - 1.7) < 0.1) & (np.abs(pt2 - 25) < 3), 150),
+            "forward-backward tilt": (chance < (eta1 + eta2) / 4.8, 700),
+        }
+
+    other_signals(choose)
+
+
+def unseen():
+    """Signals that were first run after the default was fixed."""
+
+    def choose(pt1, pt2, eta1, eta2, dphi, mass):
+        return {
+            "mass 65 to 70 GeV": ((mass > 65) & (mass < 70), 200),
+            "mass above 160 GeV": (mass > 160, 80),
+            "a gap of over 3 in η": (np.abs(eta1 - eta2) > 3, 50),
+            "pT1 over twice pT2": (pt1 > 2 * pt2, 250),
+            "soft and forward": ((pt1 < 30) & (eta1 > 1.5) & (eta2 > 1), 80),
+        }
+
+    other_signals(choose)
 
 
 def expo():
@@ -133,7 +156,9 @@ def systematics():
 
 
 def main():
-    studies = {study.__name__: study for study in (expo, systematics, zprime, eft, susy, higgs, unseen)}
+    studies = {
+        study.__name__: study for study in (expo, systematics, zprime, eft, susy, higgs, shapes, unseen)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="+", choices=studies)
     for name in parser.parse_args().studies:
