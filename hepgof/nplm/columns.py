@@ -8,6 +8,8 @@ from torch import Tensor
 
 from hepgof.nplm.device import block_elements
 
+_PANEL = 128
+
 
 class Columns:
     """`compute(rows)` for all rows. As many as fit in `memory` bytes are kept, and the rest recomputed."""
@@ -41,8 +43,10 @@ class Columns:
         """columnsᵀ diag(weights) columns, summed in float64."""
         total = torch.zeros(self.width, self.width, dtype=torch.float64, device=self.device)
         for rows, block in self.blocks(64):
-            total += block.T @ (block * weights[rows, None])
-        return total
+            weighted = block * weights[rows, None]
+            for part in _slices(0, self.width, _PANEL):  # the upper triangle is enough
+                total[part, part.start :] += block[:, part].T @ weighted[:, part.start :]
+        return total.triu() + total.triu(1).T
 
 
 @dataclass(frozen=True, eq=False)

@@ -100,7 +100,7 @@ class Points(DropsCaches):
         return tensor(columns, self.device, torch.float32)
 
     def outline(self) -> tuple[Array, Array]:
-        """A few thousand points with weights that stand for all: the outermost, and a sample of the rest."""
+        """A few thousand points with weights that stand for all: the outermost, then a sample of the rest."""
         x, mass = self.x.cpu().numpy(), self.mass.cpu().numpy().astype(np.float64)
         if len(x) <= 2 * _OUTLINE:
             return x, mass

@@ -16,7 +16,7 @@ from hepgof.model.events import EventModel
 from hepgof.model.minimise import Minimum, minimise
 from hepgof.nplm.basis import Functions, KernelBasis
 from hepgof.nplm.columns import Columns
-from hepgof.nplm.device import basis_memory, check_device
+from hepgof.nplm.device import basis_memory, check_device, tensor
 from hepgof.nplm.kernel import KernelFunction, require_positive
 from hepgof.nplm.points import Points, Toys
 
@@ -106,6 +106,19 @@ class NewtonStep(Statistic, DropsCaches):
         matrix.diagonal().add_(4 * len(self.points.model.pool) * self.penalty)
         return torch.linalg.inv(matrix)
 
+    @cached_property
+    def tolerance(self) -> float:
+        """The size of a last step that can be trusted, where a toy's matrix differs only by its fluctuation.
+
+        Each step leaves about the largest leverage of an event times the error before it. Where that is
+        small and t is large, as for many events in many dimensions, one pass over the events is enough.
+        """
+        points, ridge = self.points, 4 * len(self.points.model.pool) * self.penalty
+        phi = self.functions(tensor(points.outline()[0][:4000], points.device)).double()
+        leverage = float(((phi @ self.inverse) * phi).sum(1).max() * points.mass.max().clamp(min=1))
+        freedom = self.basis.rank - ridge * float(self.inverse.trace())
+        return max(_TOLERANCE, 1.5e-4 * freedom / max(leverage, 0.02))
+
     def __call__(self, batch: Batch) -> Values:
         toys = self.points.toys(batch)
         weights = toys.weights
@@ -151,4 +164,6 @@ class NewtonStep(Statistic, DropsCaches):
             return (x * (product / 2 - target[rows])).sum(1), product - target[rows]
 
         at_zero = torch.zeros_like(target[:, 0]), -target
-        return minimise(torch, objective, torch.zeros_like(target), self.inverse, _TOLERANCE, at_zero)
+        plain = batch.extra is None and not self.points.model.response.size and self.points.nodes is None
+        tolerance = self.tolerance if plain else _TOLERANCE
+        return minimise(torch, objective, torch.zeros_like(target), self.inverse, tolerance, at_zero)

@@ -65,6 +65,19 @@ def test_published_matches_its_formula_and_truncation_is_small(rng, d, sigma):
             assert null[toy] == pytest.approx(expected, abs=tolerance)
 
 
+def test_published_takes_one_pass_where_no_event_has_much_leverage(rng):
+    x = rng.uniform(-1, 1, (40_000, 12))
+    method = hepgof.KernelNPLM.published(sigma=2, centers=300, penalty=1e-6)
+    calibration = hepgof.calibrate(hepgof.Reference(x, expected=8000), method, toys=4, rng=1)
+    (statistic,) = calibration.statistics
+    assert statistic.tolerance > 0.3
+    pool = plain.functions(statistic.basis, x)
+    for toy, t in enumerate(calibration.null_distribution):
+        data, weights, *_ = plain.one_toy(calibration.model, toy)
+        expected = plain.published(plain.functions(statistic.basis, data), pool, weights, len(x), 1e-6)
+        assert t == pytest.approx(expected, rel=1e-3)
+
+
 def test_truncating_the_default_basis_moves_t_little(rng, monkeypatch):
     reference = references(rng, 3)["plain"]
     cut = hepgof.calibrate(reference, hepgof.KernelNPLM(), toys=60, rng=1).null_distribution
