@@ -2,7 +2,7 @@
 
 import argparse
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -79,29 +79,41 @@ class Search:
         ]
         folder = given.output / "_".join(filter(None, parts))
         keys |= {"expected": size.expected, "toys": size.toys, "seed": given.seed}
-        text = self._config(config, f"{origin}; {amount:g} signal events expected", keys)
-        if (path := folder / "analysis.yaml").exists() and path.read_text("utf-8") != text:
-            raise HepgofError(
-                f"{path} differs from this example's; use hepgof run on it, or another --output"
-            )
-        if not (path.exists() and (folder / "ntuples" / "data.root").exists()):
+
+        def ntuples() -> tuple[ak.Array, ak.Array]:
             rng = np.random.default_rng(given.seed)
             count, extra = rng.poisson([size.expected, amount])
             background = events(BACKGROUND, size.simulated + count)[rng.permutation(size.simulated + count)]
             data = ak.concatenate([background[:count], *([events(signal, extra)] if extra else [])])
-            write_ntuple(folder / "ntuples" / "simulation.root", background[count:], origin)
-            write_ntuple(folder / "ntuples" / "data.root", data[rng.permutation(len(data))], origin)
-            with atomic(path) as temporary:
-                temporary.write_text(text, "utf-8")
-        print(f"Events: {origin}.", flush=True)
-        cli.main(["run", str(path), *([] if given.toys is None else ["--toys", str(given.toys)])])
+            return data[rng.permutation(len(data))], background[count:]
 
-    def _config(self, name: str, label: str, keys: dict[str, Any]) -> str:
-        yaml, text = YAML(), io.StringIO()
-        yaml.width = 1000
-        config = yaml.load(self.folder / name)
-        file, _, processor = config["processor"].rpartition(":")
-        config["title"] = f"{config['title']} ({label})"
-        config.update(keys | {"processor": f"{(self.folder / file).resolve()}:{processor}"})
-        yaml.dump(config, text)
-        return text.getvalue()
+        text = config_text(self.folder / config, f"{origin}; {amount:g} signal events expected", keys)
+        run_in(folder, text, ntuples, origin, given.toys)
+
+
+def config_text(path: Path, label: str, keys: dict[str, Any]) -> str:
+    """An example's config with these keys changed, to be written into another folder."""
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 1000
+    config = yaml.load(path)
+    file, _, processor = config["processor"].rpartition(":")
+    config["title"] = f"{config['title']} ({label})"
+    config.update(keys | {"processor": f"{(path.parent / file).resolve()}:{processor}"})
+    yaml.dump(config, text)
+    return text.getvalue()
+
+
+def run_in(
+    folder: Path, config: str, ntuples: Callable[[], Sequence[ak.Array]], origin: str, toys: int | None
+) -> None:
+    """Write the config, the data and the simulation, unless the folder has them, and run it."""
+    if (path := folder / "analysis.yaml").exists() and path.read_text("utf-8") != config:
+        raise HepgofError(f"{path} differs from this example's; use hepgof run on it, or another --output")
+    if not (path.exists() and (folder / "ntuples" / "data.root").exists()):
+        data, simulation = ntuples()
+        write_ntuple(folder / "ntuples" / "simulation.root", simulation, origin)
+        write_ntuple(folder / "ntuples" / "data.root", data, origin)
+        with atomic(path) as temporary:
+            temporary.write_text(config, "utf-8")
+    print(f"Events: {origin}.", flush=True)
+    cli.main(["run", str(path), *([] if toys is None else ["--toys", str(toys)])])

@@ -1,9 +1,10 @@
+# The example's script writes the ntuples, and beside them a copy of this file.
 title: Dimuon search in five features
 processor: ../../processors/dimuon.py:Dimuon
 processor_options: {min_pt: 20, max_eta: 2.4, min_mass: 60}
 
-data: ntuples/data_sm.root  # for the signal: --data ntuples/data_eft.root
-simulation: ntuples/reference.root
+data: ntuples/data.root
+simulation: ntuples/simulation.root
 expected: 20000
 
 features: [pt1, pt2, eta1, eta2, delta_phi]

@@ -8,10 +8,10 @@ from pathlib import Path
 import awkward as ak
 import numpy as np
 
+from example_analyses.common.dimuon import ORIGIN, as_events, find, passes, read, take
 from example_analyses.common.pythia import STAND_IN, generate
 from example_analyses.common.script import launch
 from example_analyses.common.search import BACKGROUND, Search, Size
-from example_analyses.dimuon_5d.make_data import find, passes, read, take
 
 SEARCH = Search(
     Path(__file__).parent,
@@ -31,10 +31,9 @@ def main() -> None:
             return generate(f"dimuon_{name.lower()}", count)
         files = find(given.public, f"{name.lower()}_*.root", f"DiLepton_{name}")
         (pairs,) = take(map(read, files), [count], np.random.default_rng(given.seed))
-        pt, eta, phi = map(ak.from_regular, np.moveaxis(pairs[passes(pairs)], 2, 0))
-        return ak.Array({"Muon": ak.zip({"pt": pt, "eta": eta, "phi": phi})})
+        return as_events(pairs[passes(pairs)])
 
-    SEARCH.run(given, events, "the NPLM authors' dimuon simulation" if given.public else STAND_IN)
+    SEARCH.run(given, events, ORIGIN if given.public else STAND_IN)
 
 
 if __name__ == "__main__":

@@ -13,11 +13,11 @@ import pytest
 import uproot
 import vector
 
+from example_analyses.dimuon_5d import __main__ as example
 from hepgof.analysis import Analysis
 from hepgof.analysis.demo import write_demo
 
 ROOT = Path(__file__).parents[2]
-DIMUON = ROOT / "example_analyses" / "dimuon_5d"
 
 
 def script(path):
@@ -47,15 +47,17 @@ def test_the_ways_in(tmp_path, study):
         assert script("examples/dask_job.py")["main"](study.config(), pool).toys == 40
 
 
-def make_data(monkeypatch, *arguments):
-    monkeypatch.setattr(sys, "argv", ["make_data.py", *map(str, arguments)])
-    script(DIMUON / "make_data.py")["main"]()
-
-
-def dimuon(folder, **options):
-    text = (DIMUON / "analysis.yaml").read_text().replace("../..", str(ROOT))
-    (folder / "analysis.yaml").write_text(text)
-    return Analysis(folder / "analysis.yaml", **options).inputs
+def dimuon(monkeypatch, output, *arguments):
+    """The inputs of the example's run, which a binned method keeps short."""
+    write = example.config_text
+    monkeypatch.setattr(example, "config_text", lambda *a: write(*a) + "methods: Pearson\n")
+    monkeypatch.setattr(sys, "argv", ["", *map(str, arguments), "--output", str(output), "--toys", "5"])
+    with pytest.raises(SystemExit, match="0"):
+        example.main()
+    monkeypatch.undo()
+    (config,) = output.glob("*/analysis.yaml")
+    assert json.loads((config.parent / "output" / "result.json").read_text())["toys"] == 5
+    return Analysis(config).inputs
 
 
 def test_dimuon_from_a_zenodo_folder(tmp_path, monkeypatch, rng):
@@ -67,19 +69,18 @@ def test_dimuon_from_a_zenodo_folder(tmp_path, monkeypatch, rng):
             file["pt2"], file["pt1"] = np.sort(rng.normal(pt, 8, (2, 30_000)), axis=0)
             file["eta1"], file["eta2"] = rng.uniform(-2.5, 2.5, (2, 30_000))
             file["delta_phi"] = rng.uniform(2.5, 3, 30_000)
-    make_data(monkeypatch, tmp_path, "--output", tmp_path / "ntuples", "--reference", 3000)
-    inputs = dimuon(tmp_path)
+    inputs = dimuon(monkeypatch, tmp_path / "sm", tmp_path, "--simulated", 5000)
     events = inputs.reference.source[0].events
-    assert len(events) == 3000
+    assert len(events) == 5000
     assert (np.abs(events.values[:, 4] - 2.75) < 0.2501).all()
     assert not set(map(tuple, events.values)) & set(map(tuple, inputs.data.values))
-    assert len(dimuon(tmp_path, data=[tmp_path / "ntuples" / "data_eft.root"]).data) == len(inputs.data) + 150
+    signal = dimuon(monkeypatch, tmp_path / "eft", tmp_path, "--simulated", 5000, "--signal-events", 150)
+    assert len(signal.data) == len(inputs.data) + 150
 
 
 def test_dimuon_selection_against_vector(tmp_path, monkeypatch, public_data):
-    make_data(monkeypatch, public_data, "--output", tmp_path / "ntuples", "--reference", 20_000)
-    reference = dimuon(tmp_path).reference
-    arrays = uproot.open(tmp_path / "ntuples" / "reference.root")["Events"].arrays()
+    reference = dimuon(monkeypatch, tmp_path, public_data, "--simulated", 20_000).reference
+    arrays = uproot.open(next(tmp_path.glob("*/ntuples/simulation.root")))["Events"].arrays()
     pt, eta, phi = (ak.values_astype(arrays[f"Muon_{key}"], float) for key in ("pt", "eta", "phi"))
     shifted = pt * np.exp(ak.where(abs(eta) < 1.2, 0.003, 0.009))
     for events, momenta in [

@@ -30,7 +30,8 @@ from processors.susy import Susy
 def processed(events, processor, folder):
     write_ntuple(folder / "events.root", events, "a test")
     runner = Runner(IterativeExecutor(status=False), schema=BaseSchema, metadata_cache={})
-    return runner({"events": [str(folder / "events.root")]}, processor, treename="Events").data()
+    fileset = {"events": [str(folder / "events.root")]}
+    return runner(fileset, processor, treename="Events").require(fileset).data()
 
 
 def write_uci(path, rng, rows, columns):
