@@ -1,6 +1,6 @@
 """Extraction against a bare coffea processor, its growth with the input, and toys on two workers.
 
-    python benchmarks/extraction.py [--events 10000000] [--skip-toys]
+    python -m benchmarks.extraction [--events 10000000] [--skip-toys]
 
 Each extraction runs in a fresh process. Times are CPU seconds, but for the workers' wall clock.
 """

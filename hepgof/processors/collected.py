@@ -22,6 +22,7 @@ class Collected:
     def __init__(self, pieces: Sequence[Piece] = ()) -> None:
         self._pieces: dict[Chunk, Piece] = {}
         self._files: set[tuple[str, str]] = set()  # by dataset and name, copies included
+        self._whole: set[str] = set()  # the datasets that `require` has confirmed
         for piece in pieces:
             self._insert(piece)
 
@@ -63,22 +64,27 @@ class Collected:
         return dataset
 
     def require(self, fileset: Mapping[str, Any]) -> "Collected":
-        """Itself, if every file of the Runner's fileset gave a chunk. `skipbadfiles` leaves no trace."""
+        """Itself, if every file of the Runner's fileset gave a chunk. Nothing else shows a lost file."""
         for name, entry in fileset.items():
             for file in entry["files"] if isinstance(entry, Mapping) else entry:
                 if (name, str(file)) not in self._files:
                     raise HepgofError(
                         f"nothing was collected from {file} of dataset {name!r}, so the yield would be wrong"
                     )
+        self._whole |= fileset.keys()
         return self
 
     def data(self, *datasets: str, **policy: Any) -> Sample:
-        """The events of these datasets, as the data of a test."""
+        """The events of these datasets, as the data of a test. An only dataset need not be named."""
         from hepgof.model.sample import join as end_to_end
 
-        self._require_distinct(datasets or self.datasets)
+        if not datasets and len(self.datasets) != 1:
+            raise HepgofError(f"name the datasets that are the data, among {', '.join(self.datasets)}")
         names = sorted(set(datasets or self.datasets))
-        return end_to_end([self.dataset(name, **policy).samples[SEARCH, NOMINAL] for name in names])
+        self._require_distinct(names)
+        parts = [self.dataset(name, **policy).samples[SEARCH, NOMINAL] for name in names]
+        self._warn_unconfirmed(names)
+        return end_to_end(parts)
 
     def reference(
         self,
@@ -128,9 +134,21 @@ class Collected:
                     f"dataset {name!r} has no weights, so it needs a cross section or expected="
                 )
             processes.append(scaled_process(name, events, scale))
+        if isinstance(datasets, Mapping):  # a sum of the collected weights follows a lost file
+            self._warn_unconfirmed([name for name in names if name in (sums_of_weights or {})])
+        elif len(names) > 1 or not {"expected", "size"} & set(settings):
+            self._warn_unconfirmed(names)
         shapes = shapes_of({name: dataset.variations() for name, dataset in joined.items()})
         collected = [nuisance for name, sides in shapes.items() for nuisance in shape_nuisances(name, sides)]
         return Reference(processes, nuisances=[*nuisances, *collected], **settings)
+
+    def _warn_unconfirmed(self, names: Sequence[str]) -> None:
+        if unconfirmed := sorted(set(names) - self._whole):
+            warnings.warn(
+                f"the yield of {', '.join(unconfirmed)} is wrong if skipbadfiles or maxchunks lost a whole "
+                "file; call .require(fileset) first to rule that out",
+                stacklevel=3,
+            )
 
     def _insert(self, piece: Piece) -> None:
         key = replace(piece.chunk, filename="")

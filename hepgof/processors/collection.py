@@ -13,7 +13,7 @@ from hepgof.processors.pieces import ALL_EVENTS, NOMINAL, SEARCH, Chunk, Piece, 
 from hepgof.processors.prediction import split_variation
 from hepgof.types import Array
 
-EVENT_NUMBERS = ("run", "luminosityBlock", "event")
+EVENT_NUMBERS = ("run", "luminosityBlock", "event", "runNumber", "lumiBlock", "eventNumber")  # CMS, ATLAS
 
 
 def collect(

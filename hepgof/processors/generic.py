@@ -41,7 +41,7 @@ class Recipe:
     weight: str | None = None
     changes: Mapping[str, Change] = field(default_factory=dict)
     generator_weight: str | None = None
-    numbers: tuple[str, ...] | None = None  # by default NanoAOD's, where the file has them
+    numbers: tuple[str, ...] | None = None  # by default the usual ones, where the file has them
     varies: bool = True  # whether to keep the variations that the analyst's processor gives
 
     def names(self) -> set[str]:
@@ -104,10 +104,12 @@ class Extractor:
             rows |= _select(recipe, columns, view, change, variation, rows)
         numbers = {}
         if SEARCH in recipe.keep:
-            names = recipe.numbers if recipe.numbers is not None else set(EVENT_NUMBERS) & set(events.fields)
-            entries = rows[SEARCH, NOMINAL].entries
-            ordered = names if recipe.numbers else sorted(names, key=EVENT_NUMBERS.index)
-            numbers = {name: nominal.scope.numbers(name)[entries].astype(np.int64) for name in ordered}
+            usual = [name for name in EVENT_NUMBERS if name in events.fields]
+            names, entries = (
+                usual if recipe.numbers is None else recipe.numbers,
+                rows[SEARCH, NOMINAL].entries,
+            )
+            numbers = {name: nominal.scope.numbers(name)[entries].astype(np.int64) for name in names}
         generated = recipe.generator_weight and float(bare.numbers(recipe.generator_weight).sum())
         return Collected([Piece(chunk, tuple(columns), rows, numbers, flow, generated)])  # type: ignore[arg-type]
 

@@ -40,8 +40,12 @@ class Chunk:
 
     def ids(self, entries: Array) -> Array:
         """Numbers that tell these entries from all others, in any file."""
-        first = hashlib.sha256(f"{self.uuid}:{self.tree}".encode()).digest()[:8]
-        return (int.from_bytes(first) >> 2) + self.start + entries.astype(np.int64)
+        return first_id(self.uuid, self.tree) + self.start + entries.astype(np.int64)
+
+
+def first_id(uuid: str, tree: str) -> int:
+    """The id of a tree's first entry. The others follow it."""
+    return int.from_bytes(hashlib.sha256(f"{uuid}:{tree}".encode()).digest()[:8]) >> 2
 
 
 class Rows(NamedTuple):
@@ -59,9 +63,7 @@ class Piece:
     chunk: Chunk
     names: tuple[str, ...]
     rows: dict[tuple[str, str], Rows]
-    numbers: dict[str, Array] = field(
-        default_factory=dict
-    )  # run, lumi and event of the search region's nominal
+    numbers: dict[str, Array] = field(default_factory=dict)  # run, lumi and event of the search region
     cutflow: dict[str, tuple[int, float]] = field(default_factory=dict)
     generated: float | None = None  # the sum of the generator weights before any cut
     total: int | None = None  # the whole tree's entries, where they are known

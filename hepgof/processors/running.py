@@ -3,9 +3,10 @@
 import traceback
 import uuid
 import warnings
+from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import uproot
@@ -39,6 +40,28 @@ _SCHEMAS = {
     "delphes": nanoevents.DelphesSchema,
 }
 
+
+class Model_ROOT_3a3a_RNTuple(uproot.models.RNTuple.Model_ROOT_3a3a_RNTuple):  # uproot decodes the name
+    """uproot reads all parents for each field, through a slow `__getattr__`. That is seconds for NanoAOD."""
+
+    @cached_property
+    def field_records(self) -> list[Any]:
+        records = super().field_records
+        for record in records:
+            vars(record)["parent_field_id"] = record.parent_field_id
+        return records
+
+
+class _Classes(ChainMap[str, type]):
+    """uproot's `custom_classes`: that model, before the classes of whichever process opens the file."""
+
+    def __init__(self) -> None:
+        super().__init__({"ROOT::RNTuple": Model_ROOT_3a3a_RNTuple}, uproot.classes)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Classes, ()
+
+
 Sink = Callable[[Chunk, Piece | UnreadableError], None]
 
 
@@ -58,9 +81,14 @@ def run_chunks(
     for form in ("root", "parquet"):
         if not (ours := [chunk for chunk in chunks if is_parquet(chunk.filename) == (form == "parquet")]):
             continue
-        options: dict[str, Any] = {"iteritems_options": {"filter_name": wanted}} if form == "root" else {}
-        if form == "root" and not any("://" in chunk.filename for chunk in ours):  # plain reads are quicker
-            options["uproot_options"] = {"handler": uproot.MultithreadedFileSource, "use_threads": False}
+        opening: dict[str, Any] = {"custom_classes": _Classes()}
+        if not any("://" in chunk.filename for chunk in ours):  # plain reads are quicker
+            opening |= {"handler": uproot.MultithreadedFileSource, "use_threads": False}
+        options = (
+            {"iteritems_options": {"filter_name": wanted}, "uproot_options": opening}
+            if form == "root"
+            else {}
+        )
         streaming = _Streaming(workers=executor, wanted=wanted, chunks=ours, sink=sink)
         runner = Runner(streaming, schema=_SCHEMAS[schema], format=form, metadata_cache={})
         runner.run([_item(chunk, metadata or {}) for chunk in ours], extractor, **options)
@@ -79,6 +107,7 @@ def first_events(file: File, count: int) -> Any:
         warnings.filterwarnings("ignore", module=_NOISY)
         if is_parquet(file.path):
             return nanoevents.NanoEventsFactory.from_parquet(file.path, **options).events()
+        options["uproot_options"] = {"custom_classes": _Classes()}
         return nanoevents.NanoEventsFactory.from_root({file.path: file.tree}, **options).events()
 
 

@@ -1,6 +1,7 @@
 """collect() inside someone's own processor, under coffea's own Runner and executors."""
 
 import shutil
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import awkward as ak
@@ -14,6 +15,8 @@ from ntuples import Study, columns, nominal, same_events, write
 import hepgof
 from hepgof.model.simulation import read_simulation
 from hepgof.processors import Collected, collect
+
+pytestmark = pytest.mark.filterwarnings("ignore:the yield of")
 
 
 def process(events):
@@ -199,3 +202,26 @@ def test_dropped_events_are_reported(study):
         UserWarning, match=f"{ak.sum(study.mc.nMuon == 0):,} events of dataset 'mc' were dropped"
     ):
         found.data("mc", invalid_values="drop")
+
+
+def test_a_yield_that_a_lost_file_would_spoil_asks_for_the_fileset(study):
+    fileset = {"mc": study.paths, "data": [study.folder / "data.root"]}
+    found = run(fileset, chunksize=5000, maxchunks=1)["hepgof"]
+    with pytest.raises(hepgof.HepgofError, match=r"mc_\d.root of dataset 'mc'"):
+        found.require(fileset)
+    uses = [
+        lambda found: found.data("data"),
+        lambda found: found.reference("mc"),
+        lambda found: found.reference({"mc": 1}, luminosity=1, sums_of_weights={"mc": 1}),
+    ]
+    for use in uses:
+        with pytest.warns(UserWarning, match=r"call \.require\(fileset\)"):
+            use(found)
+    whole = run(fileset)["hepgof"].require(fileset)
+    with warnings.catch_warnings(action="error"):
+        found.reference({"mc": 1}, luminosity=1)
+        found.reference("mc", expected=10)
+        for use in uses:
+            use(whole)
+    with pytest.raises(hepgof.HepgofError, match="name the datasets that are the data"):
+        whole.data()

@@ -27,7 +27,7 @@ _LEVELS = (("||",), ("&&",), ("|",), ("&",), _COMPARISONS, ("<<", ">>"), ("+", "
 _LEVEL = {sign: level for level, signs in enumerate(_LEVELS) for sign in signs}
 _HINTS = {
     "=": "; a comparison is written ==",
-    ",": "; a decimal is written with a point",
+    ",": "; a decimal is written with a point, and a list within [ ]",
     "–": "; a minus is written -",
 }
 
