@@ -3,9 +3,11 @@
 import io
 import sys
 from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
+from hepgof import __version__
 from hepgof.cli import analysis
 from hepgof.cli.compare import compare
 from hepgof.cli.monitor import calibrate_monitor, monitor
@@ -28,8 +30,16 @@ app.command("monitor-calibrate")(calibrate_monitor)
 app.command("monitor")(monitor)
 
 
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"hepgof {__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def _root() -> None:
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+) -> None:
     """Do the data agree with the prediction, and where do they not?"""
 
 

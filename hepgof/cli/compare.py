@@ -58,7 +58,8 @@ def compare(
     seed: Annotated[int, Option(help="The toys' seed.", metavar="S")] = 0,
     as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
     output: Annotated[
-        Path | None, _text("Write result.json, export.root and report.html there.", "DIR")
+        Path | None,
+        Option("--output", "-o", metavar="DIR", help="Write result.json, export.root and report.html there."),
     ] = None,
 ) -> None:
     """Test the data in one file against the reference in another."""
@@ -156,7 +157,7 @@ def _read(
 
 
 def _write(folder: Path, record: Any, result: Any, calibration: Any, explanation: Any, given: Any) -> None:
-    from hepgof.analysis.keeping import write_json
+    from hepgof.io.atomic import write_json
     from hepgof.report.export import write_root
     from hepgof.report.page import write_report
 

@@ -20,7 +20,9 @@ _FEWEST_TO_BE_SORTED = 50
 
 def calibrate_monitor(
     good: Annotated[list[str], Argument(help="One file for each good run, with one row for each event.")],
-    output: Annotated[Path, Option(help="The calibration to write.", metavar="FILE")] = Path("monitor.npz"),
+    output: Annotated[
+        Path, Option("--output", "-o", help="The calibration to write.", metavar="FILE")
+    ] = Path("monitor.npz"),
     features: Annotated[
         str | None, Option(help="Columns to watch; by default all but event numbers.", metavar="A,B")
     ] = None,

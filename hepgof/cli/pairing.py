@@ -84,7 +84,7 @@ class _Side:
     """The rows of one file that are still selected."""
 
     def __init__(self, table: Table, cuts: Sequence[str]) -> None:
-        self.table, self.rows = table, np.arange(table.size)
+        self.table, self.cuts, self.rows = table, cuts, np.arange(table.size)
         for cut in cuts:
             self.rows = self.rows[np.abs(self.values(cut).astype(float)) > 0]
             if not len(self.rows):
@@ -159,6 +159,12 @@ def _find_features(data: _Side, reference: _Side, taken: Sequence[str], notes: l
     """The columns of both files that describe an event, with a note on all the others."""
     ours, theirs = data.table, reference.table
     used = {column for text in taken if text for column in reference.sources(text, strict=False).values()}
+    labels = {  # the sides differ in these by construction
+        theirs.match(column)
+        for side, other in ((data, reference), (reference, data))
+        for cut in set(side.cuts) - set(other.cuts)
+        for column in side.sources(cut).values()
+    }
     left_out: dict[str, list[str]] = {}
     shared = []
     for name in (name for name in theirs.kinds if name not in used):
@@ -166,6 +172,8 @@ def _find_features(data: _Side, reference: _Side, taken: Sequence[str], notes: l
             left_out.setdefault("only in the reference", []).append(name)
         elif "feature" not in (roles := (theirs.role(name), ours.role(twin))):
             left_out.setdefault(_REASONS[roles[0]], []).append(name)
+        elif name in labels:
+            left_out.setdefault("in a cut on one side", []).append(name)
         else:
             shared.append(name)
     left_out["only in the data"] = [name for name in ours.kinds if theirs.match(name) is None]

@@ -144,8 +144,10 @@ def _numbers(chunks: list[Any], decimal: str, what: str) -> Array:
 
 
 def _converted(chunk: Any, decimal: str, what: str, before: int) -> Any:
-    """Numbers that the parser left as text, such as those with a typographic minus."""
+    """Numbers that the parser left as text, such as a flag after a blank or a typographic minus."""
     cells = pc.replace_substring(chunk, "−", "-")
+    for word, digit in (("true", "1"), ("false", "0")):
+        cells = pc.replace_substring_regex(cells, f"(?i)^{word}$", digit)
     mark = re.escape(decimal)
     valid = rf"(?i)^[-+]?((\d+{mark}?\d*|{mark}\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
     if (row := pc.index(pc.match_substring_regex(cells, valid), False).as_py()) >= 0:

@@ -76,7 +76,7 @@ def read_numpy(file: IO[bytes], label: str, name: str | None) -> Table:
 
 
 def read_hdf5(file: IO[bytes], label: str, name: str | None) -> Table:
-    """A dataset, or a group of datasets as columns."""
+    """A dataset, a group of datasets as columns, or a pandas frame."""
     import h5py
 
     item = h5py.File(file)
@@ -90,7 +90,7 @@ def read_hdf5(file: IO[bytes], label: str, name: str | None) -> Table:
     if item and not any(isinstance(part, h5py.Dataset) for part in item.values()) and name is None:
         item = item[only(list(item), label, "groups")]
     if "pandas_type" in item.attrs:
-        raise HepgofError(f"{label} is in pandas' own HDF5 layout; save the frame with to_parquet instead")
+        return _of_frame(item, label)
     return _of_arrays({key: part for key, part in item.items() if isinstance(part, h5py.Dataset)}, label)
 
 
@@ -102,6 +102,48 @@ def read_workspace(file: IO[bytes], label: str, name: str | None) -> dict[str, A
     if not (isinstance(workspace, dict) and {"channels", "measurements"} <= set(workspace)):
         raise HepgofError(f"{label} is JSON but no pyhf workspace; give events as CSV, parquet or ROOT")
     return workspace
+
+
+def _of_frame(group: Any, label: str) -> Table:
+    """What `DataFrame.to_hdf` writes by default. pandas' own reader would run code that is pickled in it."""
+    from h5py import h5s
+
+    if not {"axis0", "axis1"} <= set(group) or group["axis0"].compression not in (None, "gzip"):
+        raise HepgofError(
+            f"{label} is from pandas, and no plain frame in its fixed format; save it with to_parquet, "
+            "or with to_hdf's defaults"
+        )
+
+    def names(key: str) -> list[str]:  # unnamed columns are numbered
+        return [item.decode() if isinstance(item, bytes) else f"x{item}" for item in group[key][()]]
+
+    places = {
+        name: (group[f"block{k}_values"], j)
+        for k in range(group.attrs["nblocks"])
+        for j, name in enumerate(names(f"block{k}_items"))
+    }
+
+    @cache
+    def whole(block: Any) -> Any:
+        require_size(block.size, label)
+        values = np.empty(block.shape, block.dtype)
+        block.id.read(h5s.ALL, h5s.ALL, values, block.id.get_type())  # h5py cannot convert PyTables' bools
+        return values
+
+    kinds: dict[str, Kind] = {
+        name: "text" if "value_type" in places[name][0].attrs else _kind(places[name][0].dtype, ())
+        for name in names("axis0")
+    }
+
+    def fetch(name: str) -> Any:
+        if kinds[name] == "text":
+            raise HepgofError(
+                f"column {name!r} of {label} holds dates or pickled objects, which are not read"
+            )
+        return whole(places[name][0])[:, places[name][1]]
+
+    size = 0 if "shape" in group["axis1"].attrs else len(group["axis1"])  # that marks an empty frame
+    return Table(label, size, kinds, fetch, group["axis0"].dtype.kind == "S")
 
 
 class _Stored:

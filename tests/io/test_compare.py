@@ -172,3 +172,12 @@ def test_public_files_give_a_result_or_a_cause(run, public_data, data, reference
 
 def test_bins_for_a_method_without_any(run):
     assert "--bins is for" in run("d.csv", "r.csv", "--methods", "NeuralNPLM.published", "--bins", "3")
+
+
+def test_a_label_that_tells_the_sides_apart_is_not_tested(run, rng, tmp_path):
+    save("both.csv", is_data=np.arange(1100) % 11 == 0, x=rng.normal(size=1100))
+    cuts = ("--data-cut", "is_data", "--reference-cut", "!is_data", "--cut", "x > -2")
+    result = run("both.csv", "both.csv", *cuts, *QUICK, "-o", "results")
+    assert result["features"] == ["x"]
+    assert "is_data (in a cut on one side)" in result["notes"][0]
+    assert json.loads((tmp_path / "results" / "result.json").read_text()) == result

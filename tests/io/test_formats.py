@@ -4,6 +4,7 @@ import awkward as ak
 import h5py
 import hist
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 import uproot
@@ -115,3 +116,24 @@ def test_nanoaod_is_the_same_in_three_formats(public_data):
             found.append([table.numbers(column).tolist() for column in ("event", "MET_pt", "genWeight")])
     assert found[0] == found[1] == found[2]
     assert sum(weight < 0 for weight in found[0][2]) == 9
+
+
+@pytest.mark.filterwarnings("ignore")  # about what pandas pickles
+def test_a_pandas_frame_in_hdf5(tmp_path):
+    pytest.importorskip("tables")
+    frame = pd.DataFrame(COLUMNS | {"good": [True, False, True], "kind": ["a", "b", "c"]})
+    frame.assign(time=pd.Timestamp(0)).to_hdf(tmp_path / "a.h5", key="events")
+    sample = read(tmp_path / "a.h5", weight="weight")
+    assert sample.names == ("pt", "jets", "good")
+    assert sample.values.tolist() == [[1.5, 0, 1], [2.5, 3, 0], [4, 1, 1]]
+    assert sample.weights.tolist() == [0.5, -0.25, 2]
+    pd.DataFrame(values := np.arange(6.0).reshape(3, 2)).to_hdf(tmp_path / "bare.h5", key="events")
+    bare = read(tmp_path / "bare.h5")
+    assert (bare.names, bare.values.tolist()) == (None, values.tolist())
+    frame[:0].to_hdf(tmp_path / "empty.h5", key="events")
+    with opened(tmp_path / "empty.h5") as table:
+        assert table.size == 0
+    for options in ({"format": "table"}, {"complib": "blosc", "complevel": 1}):
+        frame.to_hdf(tmp_path / "other.h5", key="events", mode="w", **options)
+        with pytest.raises(HepgofError, match="to_hdf's defaults"):
+            read(tmp_path / "other.h5")

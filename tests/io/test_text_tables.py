@@ -111,3 +111,8 @@ def test_limits(saved, monkeypatch):
     monkeypatch.setattr(columns, "MAX_VALUES", 10)
     with pytest.raises(HepgofError, match="more than 10 values"):
         read(saved(CLEAN))
+
+
+def test_flags_after_a_blank(tmp_path):
+    (tmp_path / "a.csv").write_text("pt, good\n1.5, True\n2.5, FALSE\n")
+    assert read(tmp_path / "a.csv").values.tolist() == [[1.5, 1], [2.5, 0]]
