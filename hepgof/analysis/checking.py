@@ -1,20 +1,19 @@
 """A trial on the first entries of each sample, which finds mistakes and tells what a run will cost."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import psutil
 
 from hepgof.analysis.assembly import require_yield
 from hepgof.analysis.config import Simulated
-from hepgof.analysis.extraction import Extraction
-from hepgof.analysis.sources import Source
+from hepgof.analysis.inputs import Inputs
 from hepgof.errors import HepgofError
 from hepgof.model.simulation import MAX_EVENTS
 from hepgof.processors.joining import join
 from hepgof.processors.pieces import NOMINAL, SEARCH, Chunk, Piece
 
 _TRIAL_ENTRIES = 10_000
+_RECOMMENDED = 4  # unbinned methods, at most
 # Orders of magnitude for one CPU core, for each event of the reference and each method.
 _BASE_BYTES, _BINNED_BYTES, _UNBINNED_BYTES = 7e8, 100, 1300
 _ENTRY_SECONDS, _BINNED_TOY_SECONDS, _UNBINNED_TOY_SECONDS = 5e-7, 1e-8, 1e-7
@@ -25,7 +24,7 @@ class Estimate:
     """What a check found, and roughly what the run needs."""
 
     samples: tuple[str, ...]  # a line about each
-    events: int  # selected from the simulation
+    events: int  # in the reference; none where that is a histogram
     bytes: float
     extraction_seconds: float
     toy_seconds: float
@@ -39,13 +38,15 @@ class Estimate:
         return "\n".join([*self.samples, *thinned, cost])
 
 
-def check(
-    extraction: Extraction, sources: Sequence[Source], unbinned: int, toys: int, values: bool
-) -> Estimate:
+def check(inputs: Inputs, toys: int, values: bool) -> Estimate:
     """Run every recipe on a little simulation, and on no events of the data.
 
-    `unbinned` counts such methods. Invalid `values` can be left to the full run, which counts them all.
+    Invalid `values` can be left to the full run, which counts them all.
     """
+    extraction, sources = inputs.extraction, inputs.sources()
+    unbinned = sum(not method.binned for method in inputs.stated_methods)
+    unbinned += _RECOMMENDED * inputs.takes_recommended
+    _ = inputs.constraints
     trials = []
     for source in sources:
         if files := extraction.survey(source).readable:
@@ -69,7 +70,7 @@ def check(
             line += (
                 f", about {selected:,.0f} selected" if selected else f", none of the first {tried:,} selected"
             )
-            events += 0 if source.variation else selected
+            events += 0 if source.variation or inputs.lone_histogram else selected
             stored += share * sum(
                 part.nbytes for rows in piece.rows.values() for part in rows if part is not None
             )

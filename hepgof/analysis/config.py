@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from hepgof.errors import HepgofError, suggest
 from hepgof.io.invalid import Policy
-from hepgof.processors.expressions.syntax import parse
+from hepgof.processors.expressions.syntax import parse, shortened
 
 MAX_BINS = 100_000
 
@@ -18,6 +18,11 @@ def _as_text(value: Any) -> Any:
 
 
 def _parsed(text: str) -> str:
+    if text.count("(") > text.count(")"):
+        raise HepgofError(
+            f"a bracket of {shortened(text)!r} is not closed; within [ ] or {{ }}, put an expression "
+            "with commas in quotes"
+        )
     parse(text)
     return text
 
@@ -193,7 +198,7 @@ class Uncertainty(Section):
     name: Text
     """An entry with no effect of its own sets `at`, `measured` or `free` for a processor's variation."""
     norm: float | None = None
-    """The yield scales by exp(norm × ν)."""
+    """The yield scales by exp(norm × ν), so 2.5% is 0.025. Above 1 it needs `free` or a stated constraint."""
     up: Variation | None = None
     """The simulation at +`at` sigmas. With one side only, the effect's logarithm is mirrored."""
     down: Variation | None = None
@@ -287,7 +292,8 @@ class Config(Section):
     spectators: Expressions = {}
     """Columns that are only plotted or binned."""
     event_numbers: Names | None = None
-    """Branches that identify a data event; by default `run`, `luminosityBlock` and `event` if present."""
+    """Branches that identify a data event. By default those present of `run`, `luminosityBlock`, `event`,
+    `runNumber`, `lumiBlock` and `eventNumber`."""
     histograms: dict[Text, Binning] = {}
     """Histograms by name. A binned method without `bins` of its own tests each."""
     invalid_values: Annotated[Literal["refuse", "drop", "fill"], BeforeValidator(_lower)] = "refuse"
@@ -365,6 +371,11 @@ class Config(Section):
                     raise HepgofError(
                         f"nuisance {nuisance.name!r} names the unknown process {name!r}; {hint}"
                     )
+            if abs(nuisance.norm or 0) > 1 and not (nuisance.free or self.constraints):
+                raise HepgofError(
+                    f"nuisance {nuisance.name!r} has norm {nuisance.norm:g}, which leaves the yield almost "
+                    "free; write 2.5%, or a lnN of 1.025, as 0.025, or else set free: true"
+                )
             if not (nuisance.norm is not None or nuisance.up or nuisance.down or self.processor):
                 raise HepgofError(f"nuisance {nuisance.name!r} has no effect: give it norm, up or down")
         return self

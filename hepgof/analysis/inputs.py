@@ -22,7 +22,7 @@ from hepgof.model.constraints import ControlRegion
 from hepgof.model.reference import Reference
 from hepgof.model.sample import Sample
 from hepgof.processors.joining import Dataset
-from hepgof.processors.pieces import NOMINAL, SEARCH
+from hepgof.processors.pieces import NOMINAL, SEARCH, first_id
 from hepgof.processors.prediction import fill
 from hepgof.types import Array
 
@@ -69,20 +69,31 @@ class Inputs:
             dataset.notes.append(f"{repeats:,} data events repeat another's {names}.")
         return dataset
 
+    @property
+    def identities(self) -> dict[str, Array]:
+        """What finds a data event again: its entry, its file's place among several, and its event numbers."""
+        files, ids = self.extraction.survey(self.searched).files, self.observed.samples[SEARCH, NOMINAL].ids
+        assert ids is not None
+        firsts = np.array([first_id(file.uuid, file.tree) for file in files])
+        order = np.argsort(firsts)
+        place = order[np.searchsorted(firsts[order], ids, "right") - 1]
+        found = {"row": ids - firsts[place]} | ({"file": place + 1} if len(files) > 1 else {})
+        return found | self.observed.numbers
+
     @cached_property
     def data(self) -> Any:
         """The search region's data, in the reference's form."""
         events = self.observed.samples[SEARCH, NOMINAL]
-        return events if self._histogram is None else self._filled(self._histogram, events)
+        return events if self.lone_histogram is None else self._filled(self.lone_histogram, events)
 
     @cached_property
     def reference(self) -> Reference:
         """The null hypothesis. With `shape_only` it needs the data's count."""
         config, prediction = self.config, self.prediction
         settings: dict[str, Any] = {"auxiliary": [*self.constraints, *self._control_regions()]}
-        if self._histogram is not None:
+        if self.lone_histogram is not None:
             size = round(self.data.values(flow=True).sum()) if config.shape_only else None
-            return prediction.binned(self._histogram, size=size, **settings)
+            return prediction.binned(self.lone_histogram, size=size, **settings)
         size = len(self.data) if config.shape_only else None
         labels = next(iter(prediction.nominal().values())).labels
         derived = [name for name, binning in config.histograms.items() if binning.expression]
@@ -109,7 +120,7 @@ class Inputs:
         """The methods that the config names, and those that its histograms call for."""
         methods = []
         for build, settings in self._entries:
-            if _wants_bins(build, settings) and self.config.histograms and self._histogram is None:
+            if _wants_bins(build, settings) and self.config.histograms and self.lone_histogram is None:
                 bins = [{name: binning.boundaries} for name, binning in self.config.histograms.items()]
                 methods += [build(**settings | {"bins": edges}) for edges in bins]
             else:
@@ -155,7 +166,7 @@ class Inputs:
         return entries or ([(hepgof.Deviance, {})] if self.config.histograms else [])
 
     @cached_property
-    def _histogram(self) -> str | None:
+    def lone_histogram(self) -> str | None:
         """The histogram that is the whole reference, where no method needs more and it loses nothing."""
         config = self.config
         by_process = any(n.norm is not None and n.processes is not None for n in config.nuisances)

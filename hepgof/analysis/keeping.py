@@ -11,9 +11,7 @@ from hepgof.inference.calibration import Calibration
 from hepgof.inference.executors import Delegate, map_blocks
 from hepgof.inference.toys import Table
 from hepgof.io import storage
-from hepgof.io.atomic import atomic
-
-FORMAT_VERSION = 1
+from hepgof.io.atomic import write_json
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,7 @@ class Stamp:
     code: str = ""  # a digest of the hepgof that threw them
     shard: tuple[int, int] = (0, 1)
     chunks: tuple[str, ...] = ()
-    version: int = FORMAT_VERSION
+    version: int = storage.FORMAT_VERSION
 
     def write(self, path: Path) -> None:
         """Write it atomically."""
@@ -41,17 +39,11 @@ class Stamp:
             stamp = replace(stamp, shard=(stamp.shard[0], stamp.shard[1]), chunks=tuple(stamp.chunks))
         except (OSError, ValueError, TypeError, IndexError) as error:
             raise HepgofError(f"cannot read {path} ({error}); repeat the step that writes it") from error
-        if stamp.version != FORMAT_VERSION:
+        if stamp.version != storage.FORMAT_VERSION:
             raise HepgofError(
                 f"{path} was written by another version of hepgof; repeat the step that writes it"
             )
         return stamp
-
-
-def write_json(path: Path, content: Any) -> None:
-    """Write strict JSON atomically."""
-    with atomic(path) as temporary:
-        temporary.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8")
 
 
 def save_calibration(calibration: Calibration, path: Path, stamp: Stamp) -> None:

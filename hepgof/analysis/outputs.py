@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from hepgof.analysis.inputs import Inputs
-from hepgof.analysis.keeping import Stamp, write_json
+from hepgof.analysis.keeping import Stamp
 from hepgof.errors import HepgofError
 from hepgof.inference.calibration import Calibration
 from hepgof.inference.closure import Closure, ClosureCase
 from hepgof.inference.result import Result
 from hepgof.io import storage
-from hepgof.io.atomic import atomic
+from hepgof.io.atomic import atomic, write_json
 
 _EVALUATED = "evaluated.json"
 _LISTED_FILES = 20  # of each sample, in the report
@@ -67,7 +67,7 @@ def write_pages(
     if result is not None:
         cutflow = {"observed data": inputs.observed.cutflow} | cutflow
         if calibration.reference.kind == "events":
-            explanation = explain(result, inputs.data, calibration, identities=inputs.observed.numbers)
+            explanation = explain(result, inputs.data, calibration, identities=inputs.identities)
     stored = storage.load(output / "closure.npz", "closure") if (output / "closure.npz").exists() else {}
     if stored.get("inputs") == inputs.fingerprint:
         nominal, *cases = (ClosureCase(**case) for case in stored["cases"])

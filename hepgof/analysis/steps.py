@@ -25,7 +25,6 @@ from hepgof.model.reference import Reference
 from hepgof.processors.dependencies import digest_of_files
 
 Location = str | os.PathLike[str]
-_RECOMMENDED = 4  # unbinned methods, at most
 
 
 class Analysis:
@@ -63,11 +62,7 @@ class Analysis:
 
     def check(self, *, toys: int | None = None, values: bool = True) -> Estimate:
         """Try the keys, files, branches and expressions, and estimate the cost. It reads no data event."""
-        inputs = self.inputs
-        unbinned = sum(not method.binned for method in inputs.stated_methods)
-        _ = inputs.constraints
-        unbinned += _RECOMMENDED * inputs.takes_recommended
-        return check(self.extraction, inputs.sources(), unbinned, toys or self.config.toys, values)
+        return check(self.inputs, toys or self.config.toys, values)
 
     def extract(self, *, shard: tuple[int, int] | None = None, blind: bool = False) -> None:
         """Read the ntuples, or part i of n of them. `blind` leaves out the search region's data."""

@@ -65,6 +65,8 @@ def test_ways_of_saving_give_the_clean_config(tmp_path, text):
         (CLEAN + "histograms: {x: [0, 2, 1]}", "edges must rise"),
         (CLEAN + "invalid_values: fill", "fill value go together"),
         (CLEAN.replace("  files", "  cross_section: 2\n  files"), "sum_of_weights go together"),
+        (CLEAN + "nuisances: [{name: lumi, norm: 1.025}]", "a lnN of 1.025, as 0.025"),
+        (CLEAN + "spectators: [max(x, y)]", "with commas in quotes"),
         ("", "one mapping"),
         ("a: &a [*a]", "aliases"),
         ("a: " + "[" * 10_000, "nests more than"),
@@ -164,6 +166,15 @@ def test_check_estimates_and_writes_nothing(study, cli):
     assert "GB of memory" in printed
     assert not study.output.exists()
     assert "in 'Muon_pt[0]'" in cli("check", study.config(features="Muon_pt[0]"), fails=True)
+
+
+def test_the_toys_of_a_lone_histogram_do_not_cost_by_the_event(study):
+    keys = {"features": None, "methods": None, "toys": 10**6}
+    one = study.analysis(histograms={"x": [0, 1, 9]}, **keys).check()
+    two = study.analysis(histograms={"x": [0, 1, 9], "y": [0, 1]}, **keys).check()
+    assert (one.events, one.toy_seconds) == (0, 0)
+    assert two.events == 2 * study.passing[:2000].sum()  # from a trial on the first file
+    assert two.toy_seconds > 0
 
 
 def test_a_run_that_cannot_fit_is_refused(study, cli, monkeypatch):

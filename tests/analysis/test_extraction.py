@@ -3,6 +3,7 @@
 import json
 import shutil
 import threading
+import time
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -271,3 +272,27 @@ def test_a_stated_sum_follows_only_a_file_of_known_size(study):
     truncate(study.folder / "data.root")
     with pytest.raises(HepgofError, match="data are never skipped"):
         study.analysis(**keys).extract()
+
+
+def test_a_data_event_can_be_found_in_its_file(study):
+    files = [
+        write(study.folder / name, {"x": x, "runNumber": np.full(3, run), "eventNumber": np.arange(3)})
+        for name, run, x in [("b.root", 1, np.array([1.0, 0, 2])), ("a.root", 2, np.array([0, 3.0, 4]))]
+    ]
+    inputs = study.analysis(data=["b.root", "a.root"], chunk_size=2000).inputs
+    found = inputs.identities
+    assert list(found) == ["row", "file", "runNumber", "eventNumber"]
+    places = zip(found["file"], found["row"], strict=True)
+    assert [files[k - 1]["x"][row] for k, row in places] == inputs.data.values[:, 0].tolist() == [3, 4, 1, 2]
+
+
+def test_a_wide_rntuple_is_not_described_the_slow_way(study, public_data):
+    path = public_data / "formats" / "nano_dy_rntuple.root"
+    start = time.process_time()
+    uproot.open(path)["Events"].typenames()
+    slow = time.process_time() - start
+    simulated(study.analysis())  # for the imports
+    start = time.process_time()
+    events = nominal(simulated(study.analysis(simulation=str(path), cuts=None, features="MET_pt")))
+    assert time.process_time() - start < 0.6 * slow, "if uproot has become quick, remove the RNTuple model"
+    assert events.values[:, 0].tolist() == read(path, ["MET_pt"]).values[:, 0].tolist()

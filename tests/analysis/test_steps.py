@@ -160,6 +160,9 @@ def test_help_loads_no_numerics():
     code = "import sys, hepgof.cli; print([m for m in ('numpy', 'pydantic', 'rich') if m in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
     assert "calibrate" in subprocess.check_output([sys.executable, "-m", "hepgof", "--help"], text=True)
+    assert hepgof.__version__ in subprocess.check_output(
+        [sys.executable, "-m", "hepgof", "--version"], text=True
+    )
 
 
 @pytest.mark.parametrize(
