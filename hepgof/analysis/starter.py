@@ -16,7 +16,7 @@ from hepgof.processors.files import File, Request, expand, inspect
 from hepgof.processors.running import first_events
 
 _MOST_FEATURES = 6
-_WEIGHTS = ("genweight", "mcweight", "eventweight", "weight")
+_WEIGHTS = ("weight", "genweight", "mcweight", "eventweight")  # preferred, in this order
 _SIMULATED_ONLY = re.compile(r"^(gen|lhe|htxs|truth|mc)|scalefactor", re.IGNORECASE)
 _KINEMATIC = re.compile(r"(^|[_.])(pt|eta|mass|m)\d?$", re.IGNORECASE)
 _COMMON = re.compile(r"(muon|lep|met|jet)[_.]", re.IGNORECASE)
@@ -49,7 +49,10 @@ def write_starter(patterns: Sequence[str], path: Path) -> None:
         for name in usable[:_MOST_FEATURES]
     }
     lists = {re.split("[_.]", name)[0]: text for name, text in chosen.items() if observed[name]}
-    weight = next((name for wanted in _WEIGHTS for name in simulated if name.lower() == wanted), None)
+    weights = [name for name, is_list in simulated.items() if role_of(name) == "weight" and not is_list]
+    usual = [name for wanted in _WEIGHTS for name in weights if name.lower() == wanted]
+    weight = next(iter(usual or (weights if len(weights) == 1 else ())), None)
+    unused = ", ".join(_quoted(name) for name in weights if name != weight)
 
     def listing(files: Sequence[File]) -> list[str]:
         places = [
@@ -67,6 +70,7 @@ def write_starter(patterns: Sequence[str], path: Path) -> None:
         "simulation:",
         *(listing(simulation) if simulation else ["  files: simulation.root  # name your simulated files"]),
         *([f"  weight: {_quoted(weight)}"] if weight else []),
+        *([f"  # These look like weights, and are not applied: {unused}"] if unused else []),
         "",
         "# To test the rate too, replace this by expected: N, or by a luminosity and cross sections.",
         "shape_only: true",

@@ -196,3 +196,12 @@ def test_init_writes_a_config_that_extracts(study, cli, monkeypatch):
     assert analysis.inputs.reference.features == ("Muon_pt", "x", "y", "sf")
     assert analysis.inputs.reference.size == (study.data["nMuon"] > 0).sum()
     assert "exists already" in cli("init", "data.root", "-o", "configs/first.yaml", fails=True)
+
+
+def test_init_overlooks_no_weight(study, cli):
+    x = study.x
+    for name, weights, chosen in [("one", ["w"], "w"), ("two", ["pu_wgt", "mc_wgt"], None)]:
+        write(path := study.folder / f"{name}.root", dict.fromkeys(["x", *weights], x))
+        cli("init", study.folder / "data.root", path, "-o", config := path.with_suffix(".yaml"))
+        assert hepgof.analysis.Analysis(config).config.simulation["simulation"].weight == chosen
+        assert all(weight in config.read_text() for weight in weights)
