@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -160,14 +161,21 @@ class EventBatch(Batch):
             key, sizes = key_of(self.model.seed, "signs"), np.abs(pool.weights) * self.stay
             sampling.add_signed(out, key, self.toys.start, *removed, *_placed(cells), sizes, pool.positive)
         else:  # an exact reference's toys are drawn from the mass, so they are compared with it
-            values = (pool.mass if of == "mass" or redrawn else pool.weights) * self.stay
-            values = values**2 if of == "squares" else values
+            of = "mass" if redrawn or (of == "weights" and pool.positive is None) else of
+            kept = self.chosen.lottery.kept if isinstance(self.chosen, Draw) else {}
+            if of not in kept:
+                values = (pool.mass if of == "mass" else pool.weights) * self.stay
+                kept[of] = values**2 if of == "squares" else values, WeakKeyDictionary()
+            values, totals = kept[of]
             if cells is None:
                 sampling.spread(out, values.astype(np.float32), scale, *removed)
                 return out
-            out[:] = sums = cells.sums(values)
-            sampling.add_picks(out, *removed, *_placed(cells), -values)
-            sizes = sums if pool.positive is None else cells.sums(np.abs(values))
+            if cells not in totals:
+                sums = cells.sums(values)
+                totals[cells] = sums, sums if values.min() >= 0 else cells.sums(np.abs(values))
+            sums, sizes = totals[cells]
+            sampling.add_picks(out, *removed, *_placed(cells), values)
+            np.subtract(sums, out, out=out)
             out *= np.abs(out) > 1e-11 * sizes  # an emptied cell holds 0, not what rounding leaves
         out *= scale.astype(out.dtype)[:, None]
         return out

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from hepgof.lazy import DropsCaches
 from hepgof.model import sampling
 from hepgof.model.neighbourhoods import Neighbourhoods
 from hepgof.model.randomness import per_toy, stream
@@ -92,7 +94,7 @@ class Pool:
 
 
 @dataclass(frozen=True, eq=False)
-class Lottery:
+class Lottery(DropsCaches):
     """Which events of a pool become a toy's pseudo-data, and how the others are reweighted."""
 
     intensity: Array  # (replicas, N): the mean number of times that each event comes up
@@ -119,6 +121,11 @@ class Lottery:
     def tables(self) -> Array:
         """An alias table for each replica."""
         return np.stack([sampling.alias_table(row) for row in self.intensity])
+
+    @cached_property
+    def kept(self) -> dict[str, Any]:
+        """What batches have computed from the whole pool, for the next ones."""
+        return {}
 
     def draw(self, seed: int, purpose: str, toys: range, counts: Array | None) -> "Draw":
         """The toys' picks: `counts` events each, or else every event independently."""

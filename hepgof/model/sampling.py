@@ -14,6 +14,7 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _LOW = np.uint64(0xFFFFFFFF)
 _HALF = np.uint64(32)
 _AHEAD = 256
+_PICKS_IN_CACHE = 8192
 
 
 @_compiled
@@ -118,24 +119,27 @@ def add_picks(out: Array, picks: Array, offsets: Array, cell: Array, upper: Arra
 
     An event gives the share `upper` to the next cell, if those are given. With no `cell`, each event is one.
     """
-    for b in range(len(out)):
-        row, last = out[b], -1
-        if len(row) == 1:  # a sum in a register
-            total = 0.0
-            for i in picks[offsets[b] : offsets[b + 1]]:
-                total += values[i] * (i != last) if len(values) else 1.0
+    parts = 1 + len(picks) // (len(out) * _PICKS_IN_CACHE)
+    for part in range(parts):  # long lists are in order, so the toys' parts read the same events
+        for b in range(len(out)):
+            row, count = out[b], offsets[b + 1] - offsets[b]
+            start, stop = offsets[b] + count * part // parts, offsets[b] + count * (part + 1) // parts
+            last = picks[start - 1] if start > offsets[b] else -1
+            if len(row) == 1:  # a sum in a register
+                total = 0.0
+                for i in picks[start:stop]:
+                    total += values[i] * (i != last) if len(values) else 1.0
+                    last = i
+                row[0] += total
+                continue
+            for i in picks[start:stop]:
+                value = 1.0 if not len(values) else (values[i] if i != last else 0.0)
                 last = i
-            row[0] += total
-            continue
-        for k in range(offsets[b], offsets[b + 1]):
-            i = picks[k]
-            value = 1.0 if not len(values) else (values[i] if i != last else 0.0)
-            last = i
-            c = cell[i] if len(cell) else i
-            if len(upper):
-                row[c + 1] += value * upper[i]
-                value *= 1 - upper[i]
-            row[c] += value
+                c = cell[i] if len(cell) else i
+                if len(upper):
+                    row[c + 1] += value * upper[i]
+                    value *= 1 - upper[i]
+                row[c] += value
 
 
 @_compiled
