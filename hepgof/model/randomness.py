@@ -18,7 +18,7 @@ def seed_from(rng: Any) -> int:
         return int(rng)
     try:
         return int(np.random.default_rng(rng).integers(2**53))
-    except TypeError:
+    except (TypeError, ValueError):
         raise HepgofError(f"rng must be an integer, a numpy Generator or None, not {rng!r}") from None
 
 

@@ -11,6 +11,7 @@ from hepgof.errors import HepgofError, suggest
 from hepgof.types import Array
 
 MAX_COLUMNS = 1000
+_PROBES = 4000  # reference events that show whether a column repeats values
 
 
 class Sample:
@@ -39,7 +40,7 @@ class Sample:
         else:
             self.values, self.names = _table(events)
         if names is not None:
-            self.names = tuple(names)
+            self.names = (names,) if isinstance(names, str) else tuple(names)
         if self.names is not None and len(set(self.names)) != self.values.shape[1]:
             raise HepgofError(f"{self.values.shape[1]} columns need as many distinct names, not {self.names}")
         if not isinstance(events, Sample) and not np.isfinite(self.values).all():
@@ -48,7 +49,7 @@ class Sample:
         self.weights = None if weights is None else self._per_event(_numbers(weights, "weights"), "weights")
         if self.weights is not None:
             _require_finite(self.weights, "the column of weights")
-        self.ids = None if ids is None else self._per_event(np.asarray(ids).astype(np.int64), "ids")
+        self.ids = None if ids is None else self._per_event(_integers(ids), "ids")
 
     def __len__(self) -> int:
         return len(self.values)
@@ -85,7 +86,10 @@ class Sample:
         return part
 
     def aligned(self, reference: "Sample", what: str) -> "Sample":
-        """These events with the reference's columns: by name where both have names, else by position."""
+        """These events with the reference's columns: by name where both have names, else by position.
+
+        Where only one side has single precision, a value that the reference repeats is made equal on both.
+        """
         if self.names is not None and reference.names is not None:
             if set(self.names) != set(reference.names):
                 only_here = sorted(set(self.names) - set(reference.names))
@@ -94,12 +98,12 @@ class Sample:
                     f"the columns of {what} and of the reference differ: "
                     f"only {what} has {only_here}, only the reference has {only_there}"
                 )
-            return self.select(reference.names)
+            return _snapped(self.select(reference.names), reference)
         if self.values.shape[1] != reference.values.shape[1]:
             raise HepgofError(
                 f"{what} has {self.values.shape[1]} columns and the reference has {reference.values.shape[1]}"
             )
-        return self
+        return _snapped(self, reference)
 
     def _per_event(self, values: Array, what: str) -> Array:
         if values.shape != (len(self),):
@@ -158,13 +162,41 @@ def join(samples: Sequence[Sample]) -> Sample:
     return whole
 
 
+@np.errstate(over="ignore")
+def _snapped(sample: Sample, reference: Sample) -> Sample:
+    """0.1 in float32 is not 0.1 in float64, and every test would tell two such spikes apart."""
+    values, probes = sample.values, reference.values[:: 1 + len(reference) // _PROBES]
+    for j in range(values.shape[1] if len(sample) and len(reference) else 0):
+        if (
+            _is_single(values[:, j]) == _is_single(probes[:, j])
+            or len(np.unique(probes[:, j])) > len(probes) - 4
+        ):
+            continue
+        levels, counts = np.unique(reference.values[:, j], return_counts=True)
+        levels = levels[counts > 1]
+        rounded, own = levels.astype(np.float32), values[:, j].astype(np.float32)
+        nearest = np.searchsorted(rounded, own).clip(max=len(levels) - 1)
+        values = values.copy() if values is sample.values else values
+        values[:, j] = np.where(rounded[nearest] == own, levels[nearest], values[:, j])
+    if values is not sample.values:
+        sample = copy.copy(sample)
+        sample.values = values
+    return sample
+
+
+def _is_single(column: Array) -> bool:
+    return all(np.array_equal(part, part.astype(np.float32)) for part in (column[:100], column))
+
+
 def _table(events: Any) -> tuple[Array, tuple[str, ...] | None]:
     if isinstance(events, Mapping):
         keys = list(events)
     elif isinstance(events, np.ndarray):
         keys = list(events.dtype.names or ())
     else:  # awkward records, pyarrow tables, data frames
-        holder = next((key for key in ("fields", "column_names", "columns") if hasattr(events, key)), None)
+        holder = next(
+            (key for key in ("column_names", "columns", "fields") if hasattr(type(events), key)), None
+        )
         keys = list(getattr(events, holder)) if holder else []
     if not keys:
         values = _numbers(events, "events")
@@ -194,7 +226,10 @@ def _limit_columns(count: int) -> None:
 
 def _numbers(values: Any, what: str) -> Array:
     """A float64 array, with NaN for None and for masked entries."""
+    if hasattr(type(values), "variances") or hasattr(type(values), "source_kind"):
+        raise HepgofError(f"{what} must hold one number for each event, not a {type(values).__name__}")
     try:
+        values = values.detach().cpu() if hasattr(type(values), "detach") else values  # a torch tensor
         array = values.to_numpy() if hasattr(values, "to_numpy") else np.asanyarray(values)
         if array.dtype.kind in "USMmc" or (array.size and isinstance(array.flat[0], str | bytes)):
             raise TypeError
@@ -203,6 +238,13 @@ def _numbers(values: Any, what: str) -> Array:
         raise HepgofError(
             f"{what} must hold plain real numbers, not text or lists of uneven length"
         ) from None
+
+
+def _integers(ids: Any) -> Array:
+    try:
+        return np.asarray(ids).astype(np.int64)
+    except (TypeError, ValueError, OverflowError):
+        raise HepgofError("ids must be one integer for each event") from None
 
 
 def _require_finite(column: Array, what: str) -> None:
