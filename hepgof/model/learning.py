@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse, special
 
 from hepgof.model.minimise import minimise
-from hepgof.model.neighbourhoods import Neighbourhoods
+from hepgof.model.neighbourhoods import Neighbourhoods, effective_size
 from hepgof.model.randomness import stream
 from hepgof.model.response import Response, constant
 from hepgof.model.sample import weights_of
@@ -26,6 +26,8 @@ _GROUPS = 32
 _TRAINING = 24  # groups; the others are held out for the check
 _NODES = 100_000  # nominal events that stand for all in the non-linear part of the fit
 _ROWS = 8192
+_INDEPENDENT = 0.3  # of the nominal's own variance; two other samples of its size give 0.5
+_VISIBLE = 0.12  # the χ² that an effect of one standard error would add to the data
 
 
 def learn_response(
@@ -106,7 +108,19 @@ class _Learner:
         left = by_group - np.einsum("ek,egp->gkp", mix, predicted) / len(ends)
         noise = self._noise(left)
         trust = self._trust(parts + left.sum(axis=0), noise) * [[1], [len(ends) - 1]]
+        trust[0, self._unresolved(noise[0])] = 1
         return self._solve(mix, by_group.sum(axis=0), trust), trust * noise, check
+
+    def _unresolved(self, noise: Array) -> Array:
+        """The lines and squares in which noise could hide an effect that the data would see.
+
+        That needs a varied sample of other events than the nominal's, and not far more of them than the
+        data. Shrinking such an effect would drop the uncertainty; kept whole, its noise goes into the toys.
+        """
+        lines = self.basis.family == 1
+        level = noise[lines].sum() / max(lines.sum(), 1)
+        hides = level * effective_size(self.weights) > _INDEPENDENT and level * self.expected > _VISIBLE
+        return (lines | (self.basis.family == 2)) & hides
 
     def _noise(self, by_group: Array) -> Array:
         """The variance of the groups' sum, steadied by that of each function's family."""

@@ -98,3 +98,20 @@ def test_a_hundred_shape_nuisances(rng):
     )
     assert result.failed_toys == 0
     assert result.pvalue > 0.02
+
+
+def test_an_effect_that_small_varied_samples_barely_show_is_not_dropped(rng):
+    """Shrinking it to nothing would reject 16%."""
+
+    def varied(shift):
+        return hepgof.Sample(rng.exponential(np.exp(shift), 600), np.full(600, 5.0))
+
+    rejected = 0
+    for _ in range(200):
+        scale = hepgof.Nuisance("scale", up=varied(0.1), down=varied(-0.1), measured=rng.normal(1))
+        reference = hepgof.Reference(rng.exponential(size=3000), size=500, nuisances=scale)
+        data = rng.exponential(np.exp(0.1), 500)
+        rejected += hepgof.goodness_of_fit(
+            data, reference, hepgof.AndersonDarling(), toys=19, rng=rng
+        ).is_bound
+    assert rejected <= 19  # which a rate of 5% passes 99.7% of the time
