@@ -131,7 +131,10 @@ class CramerVonMises(EDFTest):
 
 @dataclass(frozen=True)
 class AndersonDarling(EDFTest):
-    """A² = n ∫ (F - G)² / [G (1 - G)] dG; against events, Pettitt's two-sample form."""
+    """A² = n ∫ (F - G)² / [G (1 - G)] dG; against events, Pettitt's two-sample form.
+
+    A fitted normal has the likeliest width. scipy divides by n - 1, so its A² differs a little.
+    """
 
     def exact(self, t: Transformed, batch: Any) -> Array:
         n, u = np.maximum(t.counts, 1), t.spread()

@@ -12,6 +12,7 @@ from hepgof.errors import HepgofError
 from hepgof.inference.judging import distinct, judge, with_outside
 from hepgof.inference.recommended import recommended_methods
 from hepgof.inference.result import Result
+from hepgof.inference.thrown import Thrown
 from hepgof.inference.toys import Job, Table, part_of, throw
 from hepgof.io import storage
 from hepgof.lazy import DropsCaches
@@ -20,31 +21,11 @@ from hepgof.model.bare import refuse_counts, refuse_counts_in
 from hepgof.model.base import Model, Observation
 from hepgof.model.build import build_model
 from hepgof.model.randomness import seed_from
-from hepgof.model.reference import Reference, is_histogram, kind_of
+from hepgof.model.reference import Reference, is_histogram, kind_of, require_usable
 from hepgof.model.sample import Sample
 from hepgof.types import Array, Progress
 
 MAX_TOYS = 100_000_000
-_SPOT_CHECK = 2  # stored toys that are thrown again before the others are trusted
-
-
-@dataclass(frozen=True, eq=False)
-class Thrown:
-    """Toys from number `start` on, and what they were thrown for."""
-
-    start: int
-    table: Table
-    at: Array  # the true parameter values
-    seen: str  # a digest of the data that they were made from, if any
-
-    @property
-    def stop(self) -> int:
-        """The number of the next toy."""
-        return self.start + len(self.table)
-
-    def serves(self, at: Array, seen: str) -> bool:
-        """Whether these are the toys of that null. Fits on two machines differ by rounding."""
-        return seen == self.seen and bool(np.allclose(at, self.at, rtol=1e-3, atol=1e-3))
 
 
 @dataclass(eq=False, repr=False)
@@ -66,7 +47,7 @@ class Calibration(DropsCaches):
         """Test the data. If the stored toys are not valid for them, it throws new ones and says so."""
         self._require_whole()
         observation = self._observe(data)
-        job = self._job(observation)
+        job = self._job_on(observation.model, observation.at)
         null, notes = self._null(job, observation.reason, executor, progress)
         result = judge(self.names, job.statistics, observation, null)
         result = replace(result, notes=(*result.notes, *notes))
@@ -79,8 +60,8 @@ class Calibration(DropsCaches):
     def null_distribution(self) -> Array:
         """Each toy's statistic: (toys,), or (toys, channels) where there are several `channels`.
 
-        A simulation that is too small to split has no toys until `evaluate`, so this is then a rehearsal
-        with pseudo-data in the data's place. No p-value rests on it.
+        Where the real toys need the data, this is a rehearsal on which no p-value rests: free parameters
+        are at their starting values, and a simulation too small to split is pooled with pseudo-data.
         """
         return self._per_toy("statistic")
 
@@ -125,12 +106,12 @@ class Calibration(DropsCaches):
         self, toys: int, *, data: Any = None, executor: Any = None, progress: Progress | None = None
     ) -> "Calibration":
         """A calibration with `toys` more toys. Toys that were thrown for particular data need them again."""
-        job = self._job(None if data is None else self._observe(data))
-        total = self.toys + _count(toys)
+        job = self.job_for(data)
+        total = self.toys + count_of(toys)
         if self.thrown is None:
             return replace(self, toys=total)
         self._require_whole()
-        if not (self.thrown.serves(job.at, job.model.seen) and self._reproduces(job, self.thrown)):
+        if not (self.thrown.serves(job.at, job.model.seen) and self.thrown.reproduced_by(job)):
             raise HepgofError("the stored toys were thrown for other data or by other code; calibrate again")
         table = Table.join([self.thrown.table, throw(job, range(self.toys, total), executor, progress)])
         return replace(self, toys=total, thrown=replace(self.thrown, table=table), trusted=True)
@@ -149,18 +130,7 @@ class Calibration(DropsCaches):
             raise HepgofError("there are no shards to merge")
         if not parts:
             return first
-        parts.sort(key=lambda part: part.start)
-        for stop, start in zip(
-            [0, *(p.stop for p in parts)], [*(p.start for p in parts), first.toys], strict=True
-        ):
-            if start < stop:
-                raise HepgofError(f"toy {start} is in two shards; give each shard once")
-            if start > stop:
-                raise HepgofError(f"toys {stop} to {start - 1} are missing; a shard has not been given")
-        if not all(part.serves(parts[0].at, parts[0].seen) for part in parts):
-            raise HepgofError("the shards were thrown for different data or nuisance values")
-        whole = replace(parts[0], table=Table.join([part.table for part in parts]))
-        return replace(first, thrown=whole, trusted=False)
+        return replace(first, thrown=Thrown.join(parts, first.toys), trusted=False)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the reference, the methods and the toys to one file, atomically and without pickle."""
@@ -189,6 +159,13 @@ class Calibration(DropsCaches):
         """The toys at the auxiliary fit. Where the real ones need the data, these are a rehearsal."""
         self._require_whole()
         return self._null(self.blind_job, None, None, None)[0]
+
+    def job_for(self, data: Any) -> Job:
+        """The job whose toys are valid for these data or, given None, for the auxiliary fit."""
+        if data is None:
+            return self._job_on(self.model, self.model.auxiliary.values)
+        observation = self._observe(data)
+        return self._job_on(observation.model, observation.at)
 
     def _require_whole(self) -> None:
         if self.thrown is not None and (held := len(self.thrown.table)) != self.toys:
@@ -224,12 +201,6 @@ class Calibration(DropsCaches):
 
         return Range(self.model.as_events())
 
-    def _job(self, observation: Observation | None = None) -> Job:
-        """The job that throws the blind toys, or those that are valid for an observation."""
-        if observation is None:
-            return self._job_on(self.model, self.model.auxiliary.values)
-        return self._job_on(observation.model, observation.at)
-
     def _job_on(self, model: Model, at: Array) -> Job:
         return Job(
             model, self.statistics if model is self.model else [m.freeze(model) for m in self.methods], at
@@ -242,28 +213,11 @@ class Calibration(DropsCaches):
         where = " at the fitted parameters" if len(job.at) and reason else ""
         notes = [f"The toys are {job.model.scheme}{where}, because {reason}."] if reason else []
         if self.thrown is not None and self.thrown.serves(job.at, job.model.seen):
-            if self.trusted or self._reproduces(job, self.thrown):
+            if self.trusted or self.thrown.reproduced_by(job):
                 self.trusted = True
                 return self.thrown.table, notes
             notes.append("The stored toys do not match this version's statistic, so they were thrown again.")
         return throw(job, range(self.toys), executor, progress), notes
-
-    @staticmethod
-    def _reproduces(job: Job, thrown: Thrown) -> bool:
-        """Whether this code gives the first and last of the stored toys."""
-        stored = thrown.table.standard
-        checked = np.concatenate([np.full(len(s.channels), s.reproducible) for s in job.statistics])
-        if len(checked) != stored.shape[1]:
-            return False
-        if not checked.any():
-            return True
-        toys = range(thrown.start, thrown.stop)
-        again = np.vstack([job(toys[:_SPOT_CHECK]).standard, job(toys[-_SPOT_CHECK:]).standard])
-        before = np.vstack([stored[:_SPOT_CHECK], stored[-_SPOT_CHECK:]])
-        width = np.nan_to_num(stored[:1000], posinf=0, neginf=0).std(axis=0)
-        return bool(
-            np.isclose(again, before, rtol=1e-3, atol=0.05 * width + 1e-9, equal_nan=True)[:, checked].all()
-        )
 
 
 def calibrate(
@@ -292,13 +246,15 @@ def calibrate(
     if shard is not None:
         if not isinstance(rng, int | np.integer):
             raise HepgofError("shards need the same integer seed, as rng=")
+        if np.shape(shard) != (2,) or np.asarray(shard).dtype.kind not in "iu":
+            raise HepgofError(f"shard must be two whole numbers, (i, n), not {shard!r}")
         if not 0 <= shard[0] < shard[1] <= toys:
             raise HepgofError(
                 f"there is no shard {shard[0]} of {shard[1]} for {toys} toys; they count from 0"
             )
         numbers = part_of(numbers, *shard)
     if data is not None or calibration.model.blind:
-        job = calibration._job(None if data is None else calibration._observe(data))
+        job = calibration.job_for(data)
         calibration.thrown = Thrown(
             numbers.start, throw(job, numbers, executor, progress), job.at, job.model.seen
         )
@@ -332,14 +288,10 @@ def as_reference(reference: Any, data: Any) -> Reference:
     """A Reference as it is, and a bare source as the reference for these data."""
     if isinstance(reference, Reference):
         return reference
-    if isinstance(reference, str) or (callable(reference) and kind_of(reference) == "events"):
-        raise HepgofError(
-            f"the reference cannot be a {type(reference).__name__}; give events, a histogram, a distribution "
-            "such as scipy.stats.norm(0, 1), or a density function in hepgof.Parametric"
-        )
+    require_usable(reference)
     if kind_of(reference) == "histogram":
         return Reference(reference)
-    if is_histogram(data):
+    if kind_of(data) == "histogram":
         if kind_of(reference) == "events":
             raise HepgofError(
                 "the data are a histogram and the reference is not one; wrap bin contents in "
@@ -358,7 +310,10 @@ def prepare(
 ) -> Calibration:
     """A calibration that has thrown nothing yet."""
     if not isinstance(reference, Reference):
-        raise HepgofError(f"the reference must be a hepgof.Reference, not {type(reference).__name__}")
+        require_usable(reference)
+        if kind_of(reference) == "events":
+            raise HepgofError("give events as a hepgof.Reference, which says whether their rate is tested")
+        reference = Reference(reference)
     if methods is None:
         methods = recommended_methods(reference)
     chosen = tuple(methods) if isinstance(methods, list | tuple) else (methods,)
@@ -367,10 +322,11 @@ def prepare(
     for method in chosen:
         if not isinstance(method, Method):
             raise HepgofError(f"a method is an object such as hepgof.Pearson(), not {method!r}")
-    return Calibration(reference, chosen, seed_from(rng), _count(toys))
+    return Calibration(reference, chosen, seed_from(rng), count_of(toys))
 
 
-def _count(toys: Any) -> int:
+def count_of(toys: Any, what: str = "toys") -> int:
+    """A number of toys or trials, checked."""
     if not isinstance(toys, int | float | np.integer) or not 1 <= toys <= MAX_TOYS or toys % 1:
-        raise HepgofError(f"toys must be a whole number from 1 to {MAX_TOYS:,}, not {toys!r}")
+        raise HepgofError(f"{what} must be a whole number from 1 to {MAX_TOYS:,}, not {toys!r}")
     return int(toys)

@@ -85,18 +85,20 @@ def closure(
     A free nuisance moves by one of its own units. The arguments are those of `calibrate`.
     """
     calibration = prepare(reference, methods, toys, rng)
-    auxiliary = calibration.model.auxiliary
-    if not auxiliary.names:
+    auxiliary, toys = calibration.model.auxiliary, calibration.toys
+    stated = {nuisance.name for nuisance in calibration.reference.nuisances}
+    varied = [
+        (k, name)
+        for k, name in enumerate(auxiliary.names)
+        if name in stated or auxiliary.precision[k, k] or calibration.model.blind
+    ]  # a model's own free parameters have no sigma
+    if not varied:
         raise HepgofError("closure varies the nuisances, and this reference has none")
     job = calibration.blind_job
     errors = np.sqrt(np.diag(invert(auxiliary.precision)))
     steps = np.diag(np.where(errors > 0, errors, 1))
     moves: list[tuple[str | None, float, Array]] = [(None, 0.0, job.at)]
-    moves += [
-        (name, sign, job.at + sign * steps[k])
-        for k, name in enumerate(auxiliary.names)
-        for sign in (1.0, -1.0)
-    ]
+    moves += [(name, sign, job.at + sign * steps[k]) for k, name in varied for sign in (1.0, -1.0)]
     tables = []
     for k, (_, _, at) in enumerate(moves):
         numbers = range(k * toys, (k + 1) * toys)

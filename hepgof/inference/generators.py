@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hepgof.errors import HepgofError
-from hepgof.inference.calibration import Calibration, calibrate
+from hepgof.inference.calibration import Calibration, calibrate, count_of
 from hepgof.inference.result import FORMAT_VERSION
 from hepgof.inference.sensitivity import Outcome, sensitivity
 from hepgof.method import Method
@@ -96,7 +96,7 @@ class GeneratorValidator:
         executor: Any = None,
     ) -> None:
         self.truth, self.methods, self.seed = Sample(truth), methods, seed_from(rng)
-        self.toys, self.trials, self.executor = toys, trials, executor
+        self.toys, self.trials, self.executor = count_of(toys), count_of(trials, "trials"), executor
         self._calibrations: dict[int, Calibration] = {}
         weights = np.abs(weights_of(self.truth))
         most = int(weights.sum() ** 2 / (weights @ weights or 1)) // _SPARE
@@ -112,8 +112,6 @@ class GeneratorValidator:
                 f"sizes must be whole numbers from {_FEWEST} to {most:,}, a fifth of the true events, "
                 f"not {sizes}"
             )
-        if not (isinstance(trials, int | np.integer) and trials >= 1):
-            raise HepgofError(f"trials must be a positive whole number, not {trials!r}")
         self.sizes = tuple(sorted({int(size) for size in chosen}))
 
     def calibration(self, size: int) -> Calibration:
@@ -134,6 +132,8 @@ class GeneratorValidator:
 
     def compare(self, generators: Mapping[str, Any]) -> Comparison:
         """The same for each of several generators' events, by name."""
+        if not isinstance(generators, Mapping):
+            raise HepgofError("compare takes a mapping from each generator's name to its events")
         samples = {name: self._read(events, f"generator {name!r}") for name, events in generators.items()}
         return Comparison({name: self._test(sample) for name, sample in samples.items()})
 

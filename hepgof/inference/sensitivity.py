@@ -8,14 +8,17 @@ import numpy as np
 from scipy import special
 
 from hepgof.errors import HepgofError
-from hepgof.inference.calibration import Calibration, calibrate
+from hepgof.inference.calibration import Calibration, count_of, prepare
 from hepgof.inference.judging import columns_of
 from hepgof.inference.pvalues import rank_methods, significance
 from hepgof.inference.result import FORMAT_VERSION, plain
 from hepgof.inference.toys import Table, part_of_progress, throw
 from hepgof.method import Method
-from hepgof.model.injection import Injection, Source
+from hepgof.model.density import DensityModel
+from hepgof.model.injection import Unbinned, injection_of
+from hepgof.model.randomness import stream
 from hepgof.model.reference import Reference
+from hepgof.model.sample import Sample
 from hepgof.types import Array, Progress
 
 
@@ -112,7 +115,7 @@ def sensitivity(
     signal: Any = None,
     alternative: Any = None,
     yields: float | Sequence[float] | None = None,
-    sizes: Sequence[float] | None = None,
+    sizes: float | Sequence[float] | None = None,
     ratio: Callable[[Array], Array] | None = None,
     trials: int = 200,
     toys: int = 1000,
@@ -123,59 +126,79 @@ def sensitivity(
     """The significance that toys would have with a signal added, or if they came from an alternative.
 
     Args:
-        reference: A Reference, or a Calibration, whose methods and toys then serve many studies.
-        signal: Events or a distribution, to be added to the data.
-        alternative: Events or a distribution, from which all the data come instead. Events must be
+        reference: A Reference, or a Calibration, whose methods and toys then serve many studies. Under
+            a signal, a model's free parameters are truly at their starting values.
+        signal: Events or a distribution, or a histogram for a reference of histograms, added to the data.
+        alternative: The same, as the source from which all the data come instead. Events must be
             independent of the reference's, and several times as many as one trial takes.
         yields: The expected events from either, at the reference's own size. An alternative's default is
             the reference's yield.
         sizes: Other sizes of the data set. The yields scale along, and each size throws its own toys.
         ratio: The signal's or alternative's density over the reference's, both normalised to 1, on (n, d)
-            events. It gives the ideal Z, and is not needed where both are distributions.
+            events. It gives the ideal Z, and is not needed where both are distributions or histograms.
         trials: How many data sets are tested, at each size and yield.
     """
     if (signal is None) == (alternative is None):
         raise HepgofError("give either signal= (added to the data) or alternative= (the data's source)")
     if signal is not None and yields is None:
         raise HepgofError("a signal needs yields=, its expected number of events")
-    if isinstance(reference, Calibration):
-        if methods is not None:
-            raise HepgofError("a calibration brings its own methods")
-        base, methods, toys, rng = reference.reference, reference.methods, reference.toys, reference.seed
-    else:
-        base = reference
-    calibrations: Any = [reference] if sizes is None else [_resized(base, size) for size in sizes]
-    steps, step, outcomes = len(calibrations) * (1 + np.size(1 if yields is None else yields)), 0, []
+    if isinstance(reference, Calibration) and methods is not None:
+        raise HepgofError("a calibration brings its own methods")
+    base = reference if isinstance(reference, Calibration) else prepare(reference, methods, toys, rng)
+    instead, trials = signal is None, count_of(trials, "trials")
+    if instead and yields is not None and not base.model.tests_rate:
+        raise HepgofError("a test of the shape alone fixes the alternative's yield; vary sizes= instead")
+    if sizes is not None and yields is not None and not (base.model.tests_rate or base.reference.size):
+        raise HepgofError("yields= are at the reference's own size; give the Reference size= or expected=")
+    wanted = [None] if yields is None else _numbers(yields, "yields")
+    calibrations = [base] if sizes is None else [_resized(base, size) for size in _numbers(sizes, "sizes")]
+    steps, outcomes = len(calibrations) * (1 + len(wanted)), []
+    reports = (part_of_progress(progress, step, steps) for step in range(steps))
     for calibration in calibrations:
-        if not isinstance(calibration, Calibration):
-            report = part_of_progress(progress, step, steps)
-            calibration = calibrate(
-                calibration, methods, toys=toys, rng=rng, executor=executor, progress=report
+        job, numbers, report = calibration.blind_job, range(calibration.toys), next(reports)
+        own = job.model.expected
+        injections = [
+            injection_of(
+                alternative if instead else signal,
+                job.model,
+                own if n is None else n * own / base.model.expected,
+                instead,
             )
-        job, null = calibration.blind_job, calibration.blind_toys
-        source = Source.of(alternative if signal is None else signal, job.model)
-        scale = 1.0 if sizes is None else job.model.expected / _yield_of(base)
-        for events in [job.model.expected] if yields is None else np.atleast_1d(yields) * scale:
-            step += 1
-            injection = Injection(source, float(events), instead=signal is None)
-            numbers = range(calibration.toys, calibration.toys + trials)
+            for n in wanted
+        ]
+        if instead and isinstance(job.model, DensityModel) and job.model.morphing.free:
+            assert isinstance(injections[0], Unbinned)  # a real test throws its toys at the fit to such data
+            job = calibration.job_for(Sample(injections[0].draw(stream(base.seed, "rehearsal"), round(own))))
+            null = throw(job, numbers, executor, report)
+        else:
+            null = (
+                calibration.blind_toys if calibration is reference else throw(job, numbers, executor, report)
+            )
+        for injection in injections:
             table = throw(
-                replace(job, injection=injection), numbers, executor, part_of_progress(progress, step, steps)
+                replace(job, injection=injection),
+                range(len(null), len(null) + trials),
+                executor,
+                next(reports),
             )
-            outcome = _outcome(calibration, table, null, float(events))
+            outcome = _outcome(calibration, table, null, injection.events)
             outcomes.append(replace(outcome, ideal=injection.ideal_significance(job.model, ratio)))
-        step += 1
     return Sensitivity(tuple(outcomes))
 
 
-def _resized(reference: Reference, size: Any) -> Reference:
-    return replace(reference, expected=size) if reference.size is None else replace(reference, size=size)
+def _numbers(values: Any, what: str) -> list[Any]:
+    array = np.ravel(values)
+    if not array.size or array.dtype.kind not in "iuf" or not ((array >= 0) & (array < np.inf)).all():
+        raise HepgofError(f"{what} must be one or more numbers, none negative, not {values!r}")
+    return array.astype(float).tolist()
 
 
-def _yield_of(reference: Reference) -> float:
-    from hepgof.model.simulation import read_simulation
-
-    return reference.expected or reference.size or read_simulation(reference).expected
+def _resized(calibration: Calibration, size: Any) -> Calibration:
+    reference = calibration.reference
+    reference = (
+        replace(reference, expected=size) if calibration.model.tests_rate else replace(reference, size=size)
+    )
+    return replace(calibration, reference=reference, thrown=None)
 
 
 def _outcome(calibration: Calibration, trials: Table, null: Table, events: float) -> Outcome:

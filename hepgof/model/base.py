@@ -9,12 +9,12 @@ import numpy as np
 
 from hepgof.errors import HepgofError
 from hepgof.model.reference import Reference
+from hepgof.model.sample import Sample
 from hepgof.types import Array
 
 if TYPE_CHECKING:
     from hepgof.model.auxiliary import Auxiliary
     from hepgof.model.events import EventModel
-    from hepgof.model.pool import Ragged
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,16 +97,22 @@ class Model(ABC):
     def observe(self, data: Any) -> Observation:
         """Check the data against the reference, fit the parameters, and decide which toys are valid."""
 
-    def rehearsal(self) -> "Model":
-        """For a model that is not blind: one that has seen pseudo-data, for studies before unblinding."""
-        raise HepgofError(
-            "these toys need the data, which fix the model's free parameters or its size; "
-            "pass data= to calibrate, or give a frozen distribution with size= or expected="
-        )
+    def require_data(self, sample: Sample) -> None:
+        """Refuse events that cannot be the data of this test."""
+        if sample.weights is not None and (sample.weights != 1).any():
+            raise HepgofError("the data have weights other than 1; only the reference can be weighted")
+        if self.reference.size not in (None, len(sample)):
+            raise HepgofError(
+                f"the data have {len(sample)} events, but the reference has size={self.reference.size}"
+            )
+        self.auxiliary.require_disjoint(sample)
 
-    def with_events(self, batch: Batch, events: "Ragged", instead: bool) -> Batch:
-        """A batch of toys whose data gain these events, or are these events `instead`."""
-        raise HepgofError("a signal can be injected into events or a distribution, not into a histogram")
+    def rehearsal(self) -> "Model":
+        """For a model that is not blind: one whose toys serve studies before unblinding.
+
+        Free parameters are at their starting values in those toys.
+        """
+        return self
 
     def as_events(self) -> "EventModel":
         """The prediction as simulated events, for the methods that need them."""

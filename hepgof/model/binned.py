@@ -14,6 +14,7 @@ from hepgof.model.auxiliary import Auxiliary, fit_auxiliary
 from hepgof.model.base import Batch, Constraint, Model, Observation
 from hepgof.model.counts import Counts, Fit, fit
 from hepgof.model.effects import Effect, Floating
+from hepgof.model.histogram import events_on_ends
 from hepgof.model.likelihood import invert
 from hepgof.model.prediction import FEW, Prediction, from_histograms, require_expected
 from hepgof.model.randomness import per_toy
@@ -22,6 +23,10 @@ from hepgof.types import Array
 
 _LOW = 30  # expected events, below which the null depends on a bin's content
 _SHIFTS = 0.03, 0.2  # in log r, that change the null at low and at high counts
+# G² alone would push ν to where the error is large, and with the whole log of the variance it would hold ν
+# back. This share of that log gave G² the mean of its χ², in simulations with a true ν from 0 to 2.
+_LOG_VARIANCE = 0.4
+_NEGLIGIBLE = 0.1  # a shift of the null, in its widths
 _MOST_SIMULATED = 1e12  # events in a bin; more do not fluctuate
 
 
@@ -111,6 +116,13 @@ class BinnedModel(Model):
                 f"the data have {count} events, but the reference has size={self.reference.size}; "
                 "size counts the flow bins that both sides have, and no others"
             )
+        if (ends := events_on_ends(data)) is not None:
+            found, count = regions.read_counts((data[0] - ends, data[1])), count - int(ends.sum())
+            model.notes += (
+                "Each event that is an end of numpy's range is left out, as its bin cannot be empty.",
+            )
+            if not self.tests_rate:
+                model.reference, reason = replace(self.reference, size=count), "the data's size has changed"
         if abs(found.beyond) > 0.5:
             model.notes += (
                 f"{found.beyond:.0f} data events are in flow bins that the prediction lacks, "
@@ -129,6 +141,9 @@ class BinnedModel(Model):
 
             batch = model._batch(self.auxiliary.observed(), None, counts, at)
             at, model.fit_health = fit_counts(batch, self.auxiliary.names)
+        if (noisy := model._with_noise(counts)) is not None:
+            model.prediction, counts = noisy, noisy.against(found.values)
+            reason = "the varied histograms add a statistical error there"
         batch = model._batch(self.auxiliary.observed(), None, counts, at)
         size, result = len(at), batch.fit
         require_expected(regions, counts, result.ratio[0])
@@ -154,7 +169,11 @@ class BinnedModel(Model):
                 "redivisions of each bin's events",
             )
             at, reason = fitted, "some bins hold too few simulated events to know their content"
-        if model.prediction is not self.prediction or model.totals is not None:
+        if (
+            model.prediction is not self.prediction
+            or model.reference is not self.reference
+            or model.totals is not None
+        ):
             model.seen = hashlib.sha256(found.values.tobytes() + found.covered.tobytes()).hexdigest()
         covariance = invert(result.precision[0])[:size, :size] if size else np.empty((0, 0))
         return Observation(model, at, reason, batch, batch, count, fitted, covariance)
@@ -164,6 +183,25 @@ class BinnedModel(Model):
             constraint = replace(constraint, precision=constraint.precision * self.workspace.gaussian)
         effect = self.prediction.effect
         return BinnedBatch(constraint, toys, counts, effect if self.tests_rate else Floating(effect), at)
+
+    def _with_noise(self, counts: Counts) -> Prediction | None:
+        """The prediction with its varied histograms' error, where that matters at the fitted ν."""
+        if (prediction := self.prediction).noise is None:
+            return None
+        from scipy.optimize import minimize
+
+        found = self._batch(self.auxiliary.observed(), None, counts, self.auxiliary.values).fit
+
+        @np.errstate(all="ignore")
+        def deviance(nu: Array) -> float:
+            noisy = replace(counts, weight=prediction.with_noise(nu).weight[None])
+            ratio = np.exp(found.effect.log_ratio(nu[None]))
+            terms = noisy.deviance(ratio) + _LOG_VARIANCE * np.log1p(noisy.weight * ratio)
+            return float(terms.sum() + found.constraint.chi2(nu[None])[0])
+
+        best = minimize(deviance, np.nan_to_num(found.nu[0]), method="L-BFGS-B", options={"ftol": 1e-6}).x
+        added = counts.information(found.ratio)[0] @ prediction.noise(best)  # to the mean of G²
+        return prediction.with_noise(best) if added > _NEGLIGIBLE * np.sqrt(2 * found.used.sum()) else None
 
     def _yield(self, at: Array | None) -> float:
         if at is None and self.prediction.effect.bounds is not None:

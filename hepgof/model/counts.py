@@ -17,6 +17,7 @@ from hepgof.model.minimise import minimise
 from hepgof.types import Array
 
 _WELL_KNOWN = 25  # effective events, from which a bin's own variance gives its weight
+_WELL_KNOWN_IF_ERRATIC = 100
 _MOST_STEPS = 200
 _FEW_TO_TIE = 200  # data events, below which toys repeat the same counts
 _MOST_SLOPES = 2**20  # held at once
@@ -80,15 +81,30 @@ class Counts:
         return 2 * np.maximum(self.data * np.log(np.maximum(self.data, _TINY) / pooled) - excess, 0)
 
 
-def typical_weights(values: Array, variances: Array) -> Array:
-    """For each bin of a vector, the weight s of it and its neighbours, as many as make it well known."""
+def events_to_know(values: Array, variances: Array) -> int:
+    """How many effective events fix a bin's weight s.
+
+    Where s jumps from bin to bin, and by more than equal weights of either sign would make it, rare heavy
+    events decide it. Most bins then lack theirs, and understate their error.
+    """
+    filled = (values > 0) & (variances > 0)
+    values, weights = values[filled], variances[filled] / values[filled]
+    jumps = np.abs(np.diff(np.log(weights), 2))
+    erratic = (
+        len(jumps) > 2 and np.median(jumps) > 0.6 and np.median(jumps * np.sqrt(values / weights)[1:-1]) > 3
+    )
+    return _WELL_KNOWN_IF_ERRATIC if erratic else _WELL_KNOWN
+
+
+def typical_weights(values: Array, variances: Array, enough: int = _WELL_KNOWN) -> Array:
+    """For each bin of a vector, the weight s of it and its neighbours, as many as hold `enough` events."""
     size = np.maximum(values, np.sqrt(variances))
     if not variances.any():
         return np.zeros_like(values)
-    events = np.cumsum(np.minimum(size**2 / np.where(variances > 0, variances, np.inf), _WELL_KNOWN))
+    events = np.cumsum(np.minimum(size**2 / np.where(variances > 0, variances, np.inf), enough))
     before = np.append(0, events[:-1])
-    start = np.maximum(np.searchsorted(before, before - _WELL_KNOWN, "right") - 1, 0)
-    stop = np.minimum(np.searchsorted(events, events + _WELL_KNOWN), len(values) - 1) + 1
+    start = np.maximum(np.searchsorted(before, before - enough, "right") - 1, 0)
+    stop = np.minimum(np.searchsorted(events, events + enough), len(values) - 1) + 1
     # Each window is summed on its own, since differences of running sums would lose a steep spectrum's tail.
     windows, which = np.unique(np.column_stack([start, stop]), axis=0, return_inverse=True)
     parts = np.pad(np.column_stack([values, variances]), ((0, 1), (0, 0)))
@@ -96,10 +112,10 @@ def typical_weights(values: Array, variances: Array) -> Array:
     return squares / np.maximum(np.maximum(total, np.sqrt(squares)), _TINY)
 
 
-def bin_weights(values: Array, variances: Array, typical: Array) -> Array:
+def bin_weights(values: Array, variances: Array, typical: Array, enough: int = _WELL_KNOWN) -> Array:
     """s = variance / value. A bin of few events may have missed heavy ones, so it leans to `typical`."""
     own = variances / np.maximum(np.maximum(values, np.sqrt(variances)), _TINY)
-    known = np.clip(values / np.maximum(own * _WELL_KNOWN, _TINY), 0, 1)
+    known = np.clip(values / np.maximum(own * enough, _TINY), 0, 1)
     return own + (1 - known) * np.maximum(typical - own, 0)
 
 

@@ -1,8 +1,7 @@
 """A reference that is a distribution or a function, and the parametric bootstrap."""
 
-import copy
-import hashlib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -15,22 +14,19 @@ from hepgof.model.auxiliary import fit_auxiliary
 from hepgof.model.base import Batch, Model, Observation
 from hepgof.model.batches import Cells, Locate
 from hepgof.model.density_batch import DensityBatch, padded
-from hepgof.model.fitting import Fit, fit_data
-from hepgof.model.morphing import FLOOR, Morphing
+from hepgof.model.morphing import Morphing
 from hepgof.model.nuisance import Nuisance
 from hepgof.model.parametric import Parametric
 from hepgof.model.pool import Ragged
 from hepgof.model.quadrature import Quadrature
 from hepgof.model.randomness import per_toy, stream
 from hepgof.model.reference import Reference, is_histogram
-from hepgof.model.sample import Sample
 from hepgof.types import Array
 
 if TYPE_CHECKING:
     from hepgof.model.events import EventModel
 
 MAX_EVENTS = 20_000_000  # in one toy
-_SMALL_SHIFT = 0.03  # in the log density, as a root mean square
 
 
 class DensityModel(Model, DropsCaches):
@@ -58,6 +54,8 @@ class DensityModel(Model, DropsCaches):
             )
         self.morphing = Morphing.of(source, tuple(reference.nuisances), self.auxiliary.names)
         self.center = np.append(parameters.values[parameters.free], self.auxiliary.values[len(free) :])
+        self.auxiliary = replace(self.auxiliary, values=self.center)
+        self.fit_health: dict[str, Any] = {}
 
         named = tuple(reference.features) if len(reference.features or ()) == dimension else None  # type: ignore[arg-type]
         self.labels = source.labels or tuple(f"x{j}" for j in range(dimension))
@@ -69,16 +67,9 @@ class DensityModel(Model, DropsCaches):
         self.features = [self.labels.index(name) for name in reference.features or self.labels]
 
         self.blind = not free and (self.tests_rate or reference.size is not None)
-        self._expect(float(reference.expected or reference.size or 1))
+        self.expect(float(reference.expected or reference.size or 1))
         if not free:
-            with np.errstate(all="ignore"):
-                try:
-                    valid = bool(np.isfinite(self._sample("check", 4, self.center)).all())
-                except ValueError:
-                    valid = False
-            if not valid:
-                values = dict(zip(source.law.names, parameters.values.tolist(), strict=True))
-                raise HepgofError(f"the distribution is not defined, or has no mass in its box, at {values}")
+            self._require_defined()
 
     @property
     def tests_rate(self) -> bool:
@@ -154,7 +145,7 @@ class DensityModel(Model, DropsCaches):
         return self._as_events
 
     def health(self) -> dict[str, Any]:
-        return {} if self._fit is None else {"fit": self._fit.health}
+        return {"fit": self.fit_health} if self.fit_health else {}
 
     # Toys and data
 
@@ -193,131 +184,32 @@ class DensityModel(Model, DropsCaches):
         )
 
     def observe(self, data: Any) -> Observation:
-        if is_histogram(data):
-            from hepgof.model.function import observe_histogram
+        from hepgof.model.density_data import observe_events, observe_histogram
 
-            return observe_histogram(self, data)
-        x, model, reason = self.read(data).values, self, None
-        if not self.blind:
-            model = copy.copy(self)
-            model.seen = hashlib.sha256(x.tobytes()).hexdigest()
-            reason = "the model has free parameters" if self.morphing.free else "their size is the data's"
-            if not self.tests_rate:
-                model.reference = replace(self.reference, size=len(x))
-                model._expect(len(x))
-        batch = DensityBatch(self.auxiliary.observed(), None, model, self.center, x[None], np.array([len(x)]))
-        fit = model._fitted(batch)
-        at = self.center if self.blind and not self._moves_null(fit.values) else fit.values
-        if not self.blind:
-            model.center, model._fit = at, fit if len(at) else None
-            model._expect(model.expected)
-        elif at is not self.center:
-            reason = "the data pull the nuisances far enough to change the null"
-        notes = model._remarks(x, fit)
-        if notes:
-            model = copy.copy(model)
-            model.notes += notes
-        batch = replace(batch, model=model, at=fit.values, settled=True)
-        return Observation(model, at, reason, batch, batch, len(x), fit.values, fit.covariance)
+        return observe_histogram(self, data) if is_histogram(data) else observe_events(self, data)
 
-    def read(self, data: Any) -> Sample:
-        """The data, with the model's columns."""
-        if is_histogram(data):
-            raise HepgofError(
-                "the data are a histogram and the reference is a density; give the data's events"
-            )
-        sample = Sample(data)
-        if self.named and sample.names is not None:
-            sample = sample.select(self.labels)
-        if sample.values.shape[1] != len(self.labels):
-            raise HepgofError(
-                f"the data have {sample.values.shape[1]} columns and the model has {len(self.labels)}"
-            )
-        if sample.weights is not None and (sample.weights != 1).any():
-            raise HepgofError("the data have weights other than 1; only the reference can be weighted")
-        if self.reference.size not in (None, len(sample)):
-            raise HepgofError(
-                f"the data have {len(sample)} events, but the reference has size={self.reference.size}"
-            )
-        free = self.morphing.free
-        if len(sample) <= free and (free or not self.tests_rate):
-            raise HepgofError(
-                f"the data have {len(sample)} events, too few to test a shape with {free} free parameters"
-            )
-        if (box := self.source.bounds) is not None:
-            for label, column, (low, high) in zip(self.labels, sample.values.T, box, strict=True):
-                if outside := int(((column < low) | (column > high)).sum()):
-                    raise HepgofError(
-                        f"{outside} data events have {label!r} outside the model's box [{low:g}, {high:g}]; "
-                        "cut them or widen the box"
-                    )
-        self.auxiliary.require_disjoint(sample)
-        return sample
+    def rehearsal(self) -> "DensityModel":
+        if not (self.tests_rate or self.reference.size):
+            raise HepgofError("toys without the data need its size; give the Reference size= or expected=")
+        self._require_defined()
+        return self
 
-    _fit: Fit | None = None
-
-    @np.errstate(all="ignore")
-    def _fitted(self, batch: DensityBatch) -> Fit:
-        """The fit to the data. A model with free parameters then adapts its tables to it."""
-        morphing, names, start = self.morphing, self.auxiliary.names, self.center.copy()
-        if not names:
-            return Fit(start, np.empty((0, 0)), {})
-        free, limits = morphing.parameters.free, morphing.limits
-        solution = morphing.closed_form(batch.x, True, start * np.nan) if morphing.free else None
-        if solution is not None:
-            start[: morphing.free] = solution[0, free]
-            if not np.isfinite(start).all():
-                raise HepgofError(
-                    "the model cannot be fitted: the data are all equal, or outside its support"
-                )
-        elif morphing.free:
-            guess = start.copy()
-            guess[: morphing.free] = morphing.law.guess(batch.x[0], morphing.parameters.values, free)[free]
-            start = min(
-                start, np.clip(guess, *limits), key=lambda values: batch.loss(values[None], slice(None))[0]
-            )
-        if solution is not None and len(names) > morphing.free:
-            start = replace(batch, at=start).fitted[0]
-        fit = fit_data(batch.loss, start, limits, names, solved=solution is not None)
-        if morphing.free and (adapted := morphing.adapted(fit.values)).law is not morphing.law:
-            self.morphing = adapted
-            fit = fit_data(batch.loss, fit.values, limits, names, solved=False)
-        impossible = self._impossible(batch.x[0], fit.values) if morphing.free else 0
-        if impossible or not np.isfinite(batch.loss(fit.values[None], slice(None))[0]):
-            raise HepgofError(
-                f"the fit found no values of {list(names)} at which every data event is possible; check the "
-                "model's support, or give other starting values as Parametric(free=)"
-            )
-        return fit
-
-    def _impossible(self, x: Array, at: Array) -> int:
-        return int((~(self.morphing.log_density(x[None], at[None]) > FLOOR)).sum())
-
-    def _remarks(self, x: Array, fit: Fit) -> tuple[str, ...]:
-        notes = []
-        if not fit.health.get("converged", True):
-            notes.append(
-                "Minuit did not confirm the minimum of the fit to the data; try other starting values."
-            )
-        if len(x) and not self.morphing.free and (count := self._impossible(x, fit.values)):
-            notes.append(f"{count} data events lie where the model's density is 0.")
-        return tuple(notes)
-
-    def _moves_null(self, fitted: Array) -> bool:
-        if not len(fitted):
-            return False
-        theta = np.stack([self.center, fitted])
-        logs = self.morphing.log_density(self.quantile_sample()[None, :2000], theta)
-        shift = np.diff(logs + np.log(self.yields(theta))[:, None], axis=0)
-        return not np.sqrt(np.mean(shift**2)) < _SMALL_SHIFT
-
-    def _expect(self, expected: float) -> None:
+    def expect(self, expected: float) -> None:
+        """Set the yield, which an extended function gives itself."""
         self.expected = float(self.yields(self.center[None])[0] if self.source.extended else expected)
         if self.expected > MAX_EVENTS:
             raise HepgofError(
                 f"{self.expected:.3g} events exceed the limit of {MAX_EVENTS:,}; test a histogram"
             )
         self.batch_size = int(np.clip(2**19 // (self.expected * len(self.labels) + 20), 1, 8192))
+
+    @np.errstate(all="ignore")
+    def _require_defined(self) -> None:
+        with suppress(ValueError):
+            if np.isfinite(self._sample("check", 4, self.center)).all():
+                return
+        values = dict(zip(self.source.law.names, self.source.parameters.values.tolist(), strict=True))
+        raise HepgofError(f"the distribution is not defined, or has no mass in its box, at {values}")
 
     def _mean_count(self, at: Array) -> int:
         return max(1, round(self.yields(at[None])[0]))

@@ -189,13 +189,7 @@ class EventModel(Model, DropsCaches):
         if is_histogram(data):
             raise HepgofError("the data are a histogram and the reference is events; give both in one form")
         sample = Sample(data).aligned(self.simulation.sample, "the data")
-        if sample.weights is not None and (sample.weights != 1).any():
-            raise HepgofError("the data have weights other than 1; only the reference can be weighted")
-        if self.reference.size not in (None, len(sample)):
-            raise HepgofError(
-                f"the data have {len(sample)} events, but the reference has size={self.reference.size}"
-            )
-        self.auxiliary.require_disjoint(sample)
+        self.require_data(sample)
         return sample
 
     def _pooled(self, data: Array) -> "EventModel":

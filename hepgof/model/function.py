@@ -1,4 +1,4 @@
-"""Predictions in bins that come from a function or from a distribution."""
+"""A prediction in bins that comes from a function."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
@@ -9,8 +9,6 @@ import numpy as np
 
 from hepgof.errors import HepgofError, suggest
 from hepgof.model.auxiliary import Auxiliary, fit_auxiliary
-from hepgof.model.base import Observation
-from hepgof.model.binned import BinnedModel
 from hepgof.model.effects import Numeric
 from hepgof.model.histogram import Histogram
 from hepgof.model.nuisance import Nuisance
@@ -110,48 +108,3 @@ class BinnedFunction:
     def _counts(self, norms: Array, broadcasts: bool, theta: Array) -> Array:
         counts = self._many(theta) if broadcasts else np.array([self._one(row) for row in theta])
         return counts * np.exp(theta @ norms)[:, None]
-
-
-def observe_histogram(model: Any, data: Any) -> Observation:
-    """Histogram data against a `DensityModel`, in the data's bins.
-
-    Without flow bins, a test of the shape alone is of the shape between the outermost edges.
-    """
-    histogram = Histogram.of(data)
-    if len(histogram.edges) != len(model.labels) or not all(
-        isinstance(e, np.ndarray) for e in histogram.edges
-    ):
-        raise HepgofError(
-            f"a histogram tested against this distribution needs {len(model.labels)} axes with bin edges"
-        )
-    regions, reference, start = Regions.of(histogram), model.reference, model.center.copy()
-    counts = regions.read_counts(histogram).values
-    if not counts.any() and not model.tests_rate:
-        raise HepgofError("the data have no events; is the selection empty?")
-    if free := model.morphing.free:  # start from the unbinned fit of events spread evenly over their bins
-        rng, inner = np.random.default_rng(0), histogram.values[histogram.inner]
-        cells = rng.choice(inner.size, int(min(inner.sum(), 20_000)), p=inner.ravel() / max(inner.sum(), 1))
-        places = zip(histogram.edges, np.unravel_index(cells, inner.shape), strict=True)
-        x = np.column_stack([rng.uniform(edges[i], edges[i + 1]) for edges, i in places])
-        spread = type(model)(replace(reference, size=None), model.seed).observe(x)
-        model, start = spread.model, spread.fitted
-    if not model.tests_rate:
-        reference = replace(reference, size=reference.size or int(counts.sum()))
-    steps = _STEP * np.maximum(np.abs(start), 1e-2 * np.abs(start[:free]).max(initial=0) if free else 1)
-    effect = Numeric(
-        partial(_yields, model, histogram), steps + (steps == 0) * _STEP, np.array(model.morphing.limits)
-    )
-    prediction = Prediction(regions, np.ones(len(regions)), np.zeros(len(regions)), effect)
-    values = np.append(start[:free], model.auxiliary.values[free:])
-    auxiliary = replace(model.auxiliary, values=values, starts=bool(free))
-    observation = BinnedModel(reference, model.seed, (prediction, auxiliary)).observe(histogram)
-    observation.model.seen = "binned " + repr(
-        [histogram.flow, [edges.tolist() for edges in histogram.edges], counts.sum()]
-    )
-    return replace(observation, reason=observation.reason or "the data are a histogram")
-
-
-def _yields(model: Any, histogram: Histogram, theta: Array) -> Array:
-    counts = model.bin_yields(dict(enumerate(histogram.edges)), theta)
-    kept = (slice(1 - under, None if over else -1) for under, over in histogram.flow)
-    return counts.reshape(len(theta), *(n + 2 for n in histogram.shape))[:, *kept].reshape(len(theta), -1)

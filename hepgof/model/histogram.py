@@ -20,6 +20,7 @@ class Histogram:
         edges: For each axis its bin edges, its categories as text, or None. One axis may be given bare.
         names: For each axis its name, or "".
         flow: For each axis, whether `values` has an (underflow, overflow) bin beyond the edges.
+        growing: Its category axes hold only what was filled, so a category that they lack is empty.
     """
 
     source_kind: ClassVar[str] = "histogram"
@@ -30,6 +31,7 @@ class Histogram:
     edges: Any = None
     names: Any = None
     flow: Any = None
+    growing: bool = False
 
     def __post_init__(self) -> None:
         values = _floats(self.values, "values")
@@ -62,8 +64,8 @@ class Histogram:
         if isinstance(source, cls):
             return source
         if is_numpy_histogram(source):
-            return cls(source[0], edges=source[1])
-        if not hasattr(source, "axes") or not hasattr(source, "variances"):
+            return cls(source[0], edges=_numpy_edges(source))
+        if not is_uhi(source):
             return cls(source)
         if getattr(source, "kind", "COUNT") != "COUNT":
             raise HepgofError("a profile holds means, not counts; give a histogram of counts or weights")
@@ -82,7 +84,10 @@ class Histogram:
             flow.append((under and extent > len(axis), extent - len(axis) > under))
         names = [getattr(axis, "name", "") or "" for axis in source.axes]
         names = ["" if name in ("xaxis", "yaxis", "zaxis") else name for name in names]  # ROOT's defaults
-        return cls(values, variances, edges=[_uhi_axis(axis) for axis in source.axes], names=names, flow=flow)
+        edges = [_uhi_axis(axis) for axis in source.axes]
+        categories = [axis for axis, own in zip(source.axes, edges, strict=True) if isinstance(own, tuple)]
+        growing = bool(categories) and all(getattr(axis.traits, "growth", False) for axis in categories)
+        return cls(values, variances, edges=edges, names=names, flow=flow, growing=growing)
 
     @property
     def inner(self) -> tuple[slice, ...]:
@@ -113,15 +118,22 @@ class Histogram:
         index = indices[0] if len(indices) == 1 else f"[{', '.join(indices)}]"
         return f"bin {index}" + (f" ({', '.join(places)})" if places else "")
 
-    def aligned(self, reference: "Histogram", what: str) -> "Histogram":
-        """This histogram in the reference's bins. Flow bins that it lacks are 0, and others are left out."""
+    def aligned(self, reference: "Histogram", what: str) -> tuple["Histogram", Array]:
+        """This histogram in the reference's bins, and which of them it covers.
+
+        Flow bins that it lacks are 0 and not covered, and others are left out.
+        """
         other = self._ordered(reference, what)
         rows = [other._rows(reference, k, what) for k in range(other.values.ndim)]
 
         def take(contents: Array | None) -> Array | None:
             return None if contents is None else np.pad(contents, (0, 1))[np.ix_(*rows)]
 
-        return replace(reference, values=take(other.values), variances=take(other.variances))
+        covered = np.ones(reference.values.shape, bool)
+        for k, (ours, theirs) in enumerate(zip(other.flow, reference.flow, strict=True)):
+            for end, has, wanted in zip((0, -1), ours, theirs, strict=True):
+                np.moveaxis(covered, k, 0)[end] &= has or not wanted
+        return replace(reference, values=take(other.values), variances=take(other.variances)), covered
 
     def _ordered(self, reference: "Histogram", what: str) -> "Histogram":
         """With its axes in the reference's order, where both name them."""
@@ -138,8 +150,9 @@ class Histogram:
         order = [self.names.index(name) for name in reference.names]
         variances = None if self.variances is None else self.variances.transpose(order)
         edges, flow = [self.edges[k] for k in order], [self.flow[k] for k in order]
-        return Histogram(
-            self.values.transpose(order), variances, edges=edges, names=reference.names, flow=flow
+        values = self.values.transpose(order)
+        return replace(
+            self, values=values, variances=variances, edges=edges, names=reference.names, flow=flow
         )
 
     def _rows(self, reference: "Histogram", k: int, what: str) -> Array:
@@ -147,14 +160,19 @@ class Histogram:
         ours, theirs, bins = self.edges[k], reference.edges[k], self.shape[k]
         differs, rows = f"{reference.axis_name(k)} differs:", np.arange(bins)
         if isinstance(ours, tuple) and isinstance(theirs, tuple):
-            if set(ours) != set(theirs):
+            if set(ours) != set(theirs) and not (self.growing and set(ours) < set(theirs)):
                 raise HepgofError(
                     f"{differs} only {what} has the categories {sorted(set(ours) - set(theirs))}, "
-                    f"only the reference has {sorted(set(theirs) - set(ours))}"
+                    f"only the reference has {sorted(set(theirs) - set(ours))}; "
+                    "give both the same categories, even where they are empty"
                 )
-            rows = np.argsort(ours)[np.argsort(np.argsort(theirs))]
+            places = {name: row for row, name in enumerate(ours)}
+            rows = np.array([places.get(name, -1) for name in theirs])
         elif bins != reference.shape[k]:
-            raise HepgofError(f"{differs} {what} has {bins} bins and the reference has {reference.shape[k]}")
+            hint = "; if these are events, fill a histogram with them" * (ours is None)
+            raise HepgofError(
+                f"{differs} {what} has {bins} bins and the reference has {reference.shape[k]}{hint}"
+            )
         elif ours is not None and theirs is not None:
             if isinstance(ours, tuple) or isinstance(theirs, tuple):
                 raise HepgofError(f"{differs} only one of {what} and the reference has categories")
@@ -166,7 +184,7 @@ class Histogram:
                 )
         (under, over), (wants_under, wants_over) = self.flow[k], reference.flow[k]
         below, above = [0 if under else -1] * wants_under, [bins + under if over else -1] * wants_over
-        return np.array([*below, *(rows + under), *above])
+        return np.array([*below, *np.where(rows < 0, -1, rows + under), *above])
 
 
 def is_whole(values: Array) -> Array:
@@ -174,10 +192,43 @@ def is_whole(values: Array) -> Array:
     return np.abs(values - np.round(values)) <= 1e-6
 
 
+def is_uhi(source: Any) -> bool:
+    """Whether it follows the UHI protocol. A data frame's columns are attributes too, but not methods."""
+    return hasattr(source, "axes") and callable(getattr(source, "variances", None))
+
+
 def is_numpy_histogram(source: Any) -> bool:
-    """Whether it is the counts and edges that numpy.histogram returns."""
-    pair = isinstance(source, tuple) and len(source) == 2 and all(isinstance(p, np.ndarray) for p in source)
-    return pair and source[0].ndim == 1 and source[1].shape == (len(source[0]) + 1,)
+    """Whether it is the counts and edges that numpy's histogram, histogram2d or histogramdd returns."""
+    if not (isinstance(source, tuple) and len(source) > 1 and isinstance(source[0], np.ndarray)):
+        return False
+    shapes = [getattr(edges, "shape", None) for edges in _numpy_edges(source)]
+    return shapes == [(bins + 1,) for bins in source[0].shape]
+
+
+def events_on_ends(source: Any) -> Array | None:
+    """For numpy's histogram, 1 in each end bin whose outer edge is an event; None if there is no such bin.
+
+    That is numpy's default range, and such a bin could never be empty. An edge that someone chose has a few
+    digits, or is a simple fraction of 1 or of π.
+    """
+    if not is_numpy_histogram(source) or source[0].ndim > 1 or source[0].sum() < 3:
+        return None
+    counts, edges, ends = source[0], _numpy_edges(source)[0].astype(float), np.zeros(len(source[0]))
+    if not np.isfinite(edges).all() or not np.allclose(
+        np.diff(edges), edges[1] - edges[0], rtol=1e-3, atol=0
+    ):
+        return None
+    for k in (0, -1):
+        multiples = edges[k] * np.array([1, 12, 12 / np.pi])
+        chosen = np.isclose(
+            multiples, [float(f"{value:.4g}") for value in multiples], rtol=1e-7, atol=0
+        ).any()
+        ends[k] += counts[k] > ends[k] and not (chosen or 2 * edges[k] % 1 == 0)
+    return ends if ends.any() else None
+
+
+def _numpy_edges(source: tuple[Any, ...]) -> Any:
+    return source[1] if len(source) == 2 and isinstance(source[1], list | tuple) else source[1:]
 
 
 def _is_multiple(values: Array) -> bool:
@@ -214,4 +265,4 @@ def _uhi_axis(axis: Any) -> Any:
     bins = [axis[i] for i in range(len(axis))]
     if not axis.traits.discrete:
         return [*(low for low, _ in bins), bins[-1][1]]
-    return axis.edges if getattr(axis.traits, "ordered", False) else [str(label) for label in bins]
+    return axis.edges if getattr(axis.traits, "ordered", False) else tuple(str(label) for label in bins)

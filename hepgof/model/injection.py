@@ -1,96 +1,171 @@
 """Events of a signal or an alternative, put into toys."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from hepgof.errors import HepgofError
 from hepgof.model.base import Batch, Model
+from hepgof.model.binned import BinnedBatch, BinnedModel
+from hepgof.model.density import DensityModel
+from hepgof.model.laws import Law
+from hepgof.model.neighbourhoods import effective_size
+from hepgof.model.parametric import Parametric
 from hepgof.model.pool import Pool, Ragged
+from hepgof.model.prediction import require_positive
 from hepgof.model.randomness import stream
 from hepgof.model.reference import kind_of
 from hepgof.model.sample import Sample, weights_of
 from hepgof.types import Array
 
-
-@dataclass(frozen=True, eq=False)
-class Source:
-    """A frozen distribution, or events with the chance of each."""
-
-    distribution: Any = None
-    x: Array | None = None
-    chances: Array | None = None  # None where they are equal
-
-    @classmethod
-    def of(cls, source: Any, model: Model) -> "Source":
-        """The source, with the columns of the model's reference."""
-        if kind_of(source) == "density":
-            return cls(source)
-        sample = Sample(source).aligned(model.as_events().simulation.sample, "the injected sample")
-        weights = weights_of(sample)
-        if not weights.sum() > 0:
-            raise HepgofError(
-                "the injected sample has no events, or its weights do not sum to a positive number"
-            )
-        mass = Pool.of(sample.values, weights).mass
-        return cls(None, sample.values, mass / mass.sum() if np.ptp(mass) else None)
-
-    def draw(self, rng: np.random.Generator, count: int) -> Array:
-        """(count, d) events. Equally likely ones are not repeated, as long as there are enough."""
-        if self.x is None:
-            return np.reshape(self.distribution.rvs(size=count + 2, random_state=rng), (count + 2, -1))[
-                :count
-            ]
-        repeat = self.chances is not None or count > len(self.x)
-        return self.x[rng.choice(len(self.x), count, replace=repeat, p=self.chances)]
+Ratio = Callable[[Array], Array]
 
 
 @dataclass(frozen=True, eq=False)
-class Injection:
-    """A Poisson number of events from a source, added to each toy's data or `instead` of them."""
+class Injection(ABC):
+    """A Poisson number of events, added to each toy's data or `instead` of them."""
 
-    source: Source
     events: float
     instead: bool
 
-    def __post_init__(self) -> None:
-        if not 0 <= self.events < np.inf:
-            raise HepgofError(f"a yield must be 0 or more, not {self.events}")
+    @abstractmethod
+    def __call__(self, model: Any, batch: Any) -> Batch:
+        """The toys with these events."""
 
-    def __call__(self, model: Model, batch: Batch) -> Batch:
+    @abstractmethod
+    def divergence(self, model: Any, ratio: Ratio | None) -> float | None:
+        """The mean over the data of Σ log(their intensity / the reference's), if it is known."""
+
+    def kept(self, model: Model) -> float:
+        """The expected number of the reference's own events that stay in the data."""
+        if self.instead:
+            return 0.0
+        return max(model.expected - self.events, 0) if model.reference.size else model.expected
+
+    @np.errstate(all="ignore")
+    def ideal_significance(self, model: Model, ratio: Ratio | None) -> float | None:
+        """The Asimov Z of the likelihood ratio to this alternative, without nuisances, if it is known."""
+        if (divergence := self.divergence(model, ratio)) is None or np.isnan(divergence):
+            return None
+        return float(np.sqrt(max(2 * (divergence - (self.kept(model) + self.events - model.expected)), 0)))
+
+
+def injection_of(source: Any, model: Model, events: float, instead: bool) -> Injection:
+    """The injection of a source that has the reference's form."""
+    if isinstance(model, BinnedModel):
+        regions = model.prediction.regions
+        contents = regions.read(source, "the injected histogram", every=instead).values
+        require_positive(regions, contents, "the injected histogram")
+        if not contents.any():
+            raise HepgofError("the injected histogram is empty")
+        return _Binned(events, instead, contents / contents.sum())
+    if kind_of(source) == "density":
+        distribution = Parametric.of(source)
+        values = distribution.parameters.values
+        if distribution.parameters.free.any():
+            raise HepgofError("an injected distribution cannot have free parameters; freeze or fix them")
+        return _FromLaw(events, instead, distribution.law.adapted(values), values)
+    sample = Sample(source).aligned(model.as_events().simulation.sample, "the injected sample")
+    if not (has := effective_size(weights_of(sample))):
+        raise HepgofError("the injected sample has no events, or its weights do not sum to a positive number")
+    if instead and has < events * (1 - 1e-9):
+        raise HepgofError(
+            f"the alternative is worth {has:,.0f} events and each trial takes {events:,.0f}, so its own "
+            "fluctuation would count as a signal; give more events, or a smaller size"
+        )
+    mass = Pool.of(sample.values, weights_of(sample)).mass
+    return _FromSample(events, instead, sample.values, mass / mass.sum() if np.ptp(mass) else None)
+
+
+@dataclass(frozen=True, eq=False)
+class _Binned(Injection):
+    shares: Array
+
+    def __call__(self, model: BinnedModel, batch: BinnedBatch) -> Batch:
+        mean, size, data = self._means(model, batch.at)[1], model.reference.size, batch.counts.data.copy()
+        for row, toy in zip(data, batch.toys or (), strict=True):
+            rng = stream(model.seed, "injection", toy)
+            row[: len(mean)] = rng.multinomial(size, mean / mean.sum()) if size else rng.poisson(mean)
+        return replace(batch, counts=replace(batch.counts, data=data))
+
+    def divergence(self, model: BinnedModel, ratio: Ratio | None) -> float:
+        null, mean = self._means(model, model.auxiliary.values)
+        return float(special.rel_entr(mean, null * model.expected / null.sum()).sum())
+
+    def _means(self, model: BinnedModel, at: Array) -> tuple[Array, Array]:
+        null = (model.prediction.base * model.prediction.ratio(at))[: len(self.shares)]
+        return null, null * self.kept(model) / model.expected + self.events * self.shares
+
+
+@dataclass(frozen=True, eq=False)
+class Unbinned(Injection):
+    """An injection of single events."""
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        """(count, d) events."""
+
+    def __call__(self, model: Any, batch: Batch) -> Batch:
         size, parts = model.reference.size, []
         for toy in batch.toys or ():
             rng = stream(model.seed, "injection", toy)
             count = size if self.instead and size else min(rng.poisson(self.events), size or np.inf)
-            parts.append(self.source.draw(rng, int(count)))
-        columns = len(model.labels)  # type: ignore[attr-defined]
-        if parts[0].shape[1] != columns:
+            parts.append(self.draw(rng, int(count)))
+        if parts[0].shape[1] != len(model.labels):
             raise HepgofError(
-                f"the injected events have {parts[0].shape[1]} columns, and the reference {columns}"
+                f"the injected events have {parts[0].shape[1]} columns, and the reference {len(model.labels)}"
             )
         events = Ragged(np.concatenate(parts), np.cumsum([0, *map(len, parts)]))
         return model.with_events(batch, events, self.instead)
 
-    def ideal_significance(self, model: Model, ratio: Callable[[Array], Array] | None) -> float | None:
-        """The Asimov Z of the likelihood ratio to this alternative, without nuisances, if it is known."""
-        ours, theirs, n, s = model.reference.source, self.source.distribution, model.expected, self.events
-        rng = stream(model.seed, "ideal")
+    def divergence(self, model: Any, ratio: Ratio | None) -> float | None:
         if ratio is None:
-            if not (hasattr(ours, "pdf") and hasattr(theirs, "pdf")):
-                return None
-
-            def ratio(x: Array) -> Array:
-                return np.ravel(theirs.pdf(x) / ours.pdf(x))
-
-        kept = 0.0 if self.instead else max(n - s, 0) if model.reference.size else n
+            return None
+        kept = self.kept(model)
 
         def log_ratio(x: Array) -> Array:
-            return np.log((kept + s * np.ravel(ratio(x))) / n)
+            return np.log((kept + self.events * np.ravel(ratio(x))) / model.expected)
 
-        divergence = s * log_ratio(self.source.draw(rng, 100_000)).mean()
+        total = self.events * log_ratio(self.draw(stream(model.seed, "ideal"), 100_000)).mean()
         if kept:
-            events = model.as_events()
-            divergence += kept * np.average(log_ratio(events.pool.x), weights=events.pool.mass)
-        return float(np.sqrt(max(2 * (divergence - (kept + s - n)), 0)))
+            pool = model.as_events().pool
+            total += kept * np.average(log_ratio(pool.x), weights=pool.mass)
+        return float(total)
+
+
+@dataclass(frozen=True, eq=False)
+class _FromLaw(Unbinned):
+    law: Law
+    values: Array
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        return self.law.sample(rng, count + 2, self.values)[:count]  # scipy drops the axis of a single event
+
+    def divergence(self, model: Any, ratio: Ratio | None) -> float | None:
+        if ratio is None and isinstance(model, DensityModel) and not model.morphing.free:
+            ratio = partial(self._ratio, model)
+        return super().divergence(model, ratio)
+
+    def _ratio(self, model: DensityModel, x: Array) -> Array:
+        ours = model.morphing.log_density(x[None], model.center[None])
+        return np.exp(self.law.log_density(x[None], self.values[None]) - ours)
+
+
+@dataclass(frozen=True, eq=False)
+class _FromSample(Unbinned):
+    """An event is repeated only where its share of the sample asks for more than one."""
+
+    x: Array
+    chances: Array | None  # None where they are equal
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        if self.chances is None:
+            return self.x[np.resize(rng.choice(len(self.x), min(count, len(self.x)), replace=False), count)]
+        order = rng.permutation(len(self.x))
+        marks = (np.arange(count) + rng.random()) / max(count, 1)
+        return self.x[order[np.searchsorted(self.chances[order].cumsum()[:-1], marks, "right")]]

@@ -1,21 +1,22 @@
 """A prediction in bins, read from histograms or from events."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from hepgof.errors import HepgofError
 from hepgof.model.binning import checked, choose_bins, default_count
-from hepgof.model.counts import Counts, bin_weights, typical_weights
+from hepgof.model.counts import Counts, bin_weights, events_to_know, typical_weights
 from hepgof.model.effects import NOTHING, Effect, Templates
 from hepgof.model.histogram import Histogram, is_whole
 from hepgof.model.neighbourhoods import effective_size
 from hepgof.model.nuisance import Nuisance
 from hepgof.model.reference import Reference
-from hepgof.model.regions import Regions
+from hepgof.model.regions import Contents, Regions
 from hepgof.model.sample import Sample, weights_of
+from hepgof.model.template_noise import End, TemplateNoise, independence
 from hepgof.types import Array
 
 FEW = 10  # effective simulated events, below which a bin's content is poorly known
@@ -30,6 +31,11 @@ class Prediction:
     weight: Array
     effect: Effect
     auxiliary_counts: Array = field(default_factory=lambda: np.empty(0))
+    noise: TemplateNoise | None = None
+
+    def with_noise(self, at: Array) -> "Prediction":
+        """The prediction with the error that its varied samples give it at these parameter values."""
+        return self if self.noise is None else replace(self, weight=self.weight + self.base * self.noise(at))
 
     def ratio(self, at: Array) -> Array:
         """r in each bin."""
@@ -77,25 +83,60 @@ def from_histograms(reference: Reference, names: Sequence[str]) -> Prediction:
                 )
             variances[rows] = 0 if reference.exact else values[rows]
     regions.refuse(~(variances >= 0) | np.isinf(variances), "the variance is {value} in {bin}", variances)
-    typical = typical_weights(values, variances)  # which a region without events keeps
+    weight = _weights(values, variances)  # which a region without events keeps
     for _, _, rows in regions:
         if values[rows].any() and len(regions.parts) > 1:
-            typical[rows] = typical_weights(values[rows], variances[rows])
-    weight = np.where((variances == 0) & (values > 0), 0, bin_weights(values, variances, typical))
+            weight[rows] = _weights(values[rows], variances[rows])
     first, second = np.zeros((2, len(names), len(values)))
+    noise, relative = [], _relative(values, weight)
     for nuisance in reference.nuisances:
-        k, ends = names.index(nuisance.name), {}
+        k, ends, heaviest = names.index(nuisance.name), {}, weight
         for region in nuisance.processes or regions.parts:
             first[k, regions.rows(region, f"nuisance {nuisance.name!r}")] += nuisance.norm or 0
         for sign, varied in ((1, nuisance.up), (-1, nuisance.down)):
             if varied is not None:
                 found = regions.read(varied, _variation(nuisance.name, sign), every=False)
                 ends[sign] = np.where(found.covered, found.values, values)
-        odd, even = _deltas(regions, values, weight, ends, nuisance)
+                own, share = _varied_errors(regions, values, weight, found)
+                if share.any():
+                    mirrored = nuisance.up is None or nuisance.down is None
+                    noise.append(End(k, sign * nuisance.at, mirrored, share, _relative(ends[sign], own)))
+                    heaviest = np.maximum(heaviest, own)
+        odd, even = _deltas(regions, values, heaviest, ends, nuisance)
         first[k] += odd
         second[k] += even
     scale = (reference.expected or reference.size or values.sum()) / values.sum()
-    return Prediction(regions, values * scale, weight * scale, Templates(first, second))
+    return Prediction(
+        regions,
+        values * scale,
+        weight * scale,
+        Templates(first, second),
+        noise=TemplateNoise.of(relative, noise),
+    )
+
+
+def _weights(values: Array, variances: Array) -> Array:
+    """s of a histogram's bins; 0 in one that is stated to be exact."""
+    enough = events_to_know(values, variances)
+    weights = bin_weights(values, variances, typical_weights(values, variances, enough), enough)
+    return np.where((variances == 0) & (values > 0), 0, weights)
+
+
+def _varied_errors(regions: Regions, values: Array, weight: Array, varied: Contents) -> tuple[Array, Array]:
+    """s of a varied histogram, and how far it is independent of the nominal. Without variances it is not."""
+    own, share = weight.copy(), np.zeros(len(values))
+    for _, _, rows in regions:
+        sums, squares = varied.values[rows].clip(0), varied.variances[rows]
+        squares = sums if np.isnan(squares).all() and is_whole(sums).all() else squares
+        if weight[rows].any() and sums.any() and (squares >= 0).all():
+            own[rows] = _weights(sums, squares)
+            share[rows] = independence(values[rows], weight[rows], sums, own[rows])
+    return own, share
+
+
+def _relative(values: Array, weight: Array) -> Array:
+    """The variance of each bin's logarithm."""
+    return weight / np.maximum(values, weight + NOTHING)
 
 
 def from_events(

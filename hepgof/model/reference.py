@@ -9,7 +9,7 @@ import numpy as np
 
 from hepgof.errors import HepgofError
 from hepgof.model.bare import as_exact
-from hepgof.model.histogram import is_numpy_histogram
+from hepgof.model.histogram import is_numpy_histogram, is_uhi
 from hepgof.model.nuisance import Nuisance
 from hepgof.model.sample import Process, Sample
 
@@ -31,7 +31,29 @@ def kind_of(source: Any) -> Kind:
 def is_histogram(source: Any) -> bool:
     """Whether it follows the UHI protocol, or is numpy's or hepgof's own histogram."""
     own = getattr(type(source), "source_kind", None) == "histogram"
-    return own or is_numpy_histogram(source) or (hasattr(source, "axes") and hasattr(source, "variances"))
+    return own or is_numpy_histogram(source) or is_uhi(source)
+
+
+def require_usable(source: Any) -> None:
+    """Refuse what is none of the kinds of source, with what to give instead."""
+    if isinstance(source, Mapping):
+        model = "channels" in source and "measurements" not in source and _holds_mappings(source["channels"])
+    else:
+        model = hasattr(source, "spec") and hasattr(type(source), "expected_actualdata")
+    if model:
+        raise HepgofError(
+            "a pyhf model is not a whole workspace; give the workspace that it came from, or "
+            "pyhf.Workspace.build(model, counts)"
+        )
+    if source is None or isinstance(source, str) or (callable(source) and kind_of(source) == "events"):
+        raise HepgofError(
+            f"the reference cannot be a {type(source).__name__}; give events, a histogram, a distribution "
+            "such as scipy.stats.norm(0, 1), or a density function in hepgof.Parametric"
+        )
+
+
+def _holds_mappings(items: Any) -> bool:
+    return isinstance(items, list | tuple) and any(isinstance(item, Mapping) for item in items)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +85,7 @@ class Reference:
     features: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
+        require_usable(self.source)
         if self.expected is not None and self.size is not None:
             raise HepgofError("give expected= (rate and shape) or size= (shape only), not both")
         if self.expected is not None and not (isinstance(self.expected, Real) and 0 < self.expected < np.inf):

@@ -82,11 +82,10 @@ class Regions:
         given, beyond = Regions.of(source).parts, 0.0
         for name, part in given.items():
             rows, who = self.rows(name, what), f"region {name!r} of {what}" if name else what
-            aligned = part.aligned(self.parts[name], who)
+            aligned, covers = part.aligned(self.parts[name], who)
             values[rows] = aligned.values.ravel()
             variances[rows] = np.nan if aligned.variances is None else aligned.variances.ravel()
-            ones = replace(part, values=np.ones_like(part.values), variances=None)
-            covered[rows] = ones.aligned(self.parts[name], who).values.ravel() > 0
+            covered[rows] = covers.ravel()
             beyond += part.values.sum() - aligned.values.sum()
         if every and (missing := [name for name in self.parts if name not in given]):
             raise HepgofError(f"the regions {missing} of the reference are missing from {what}")

@@ -221,3 +221,42 @@ def test_a_plain_test_loads_nothing_heavy():
         "assert not {'numba', 'torch', 'scipy.stats', 'iminuit'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_category_that_a_growing_axis_lacks_is_empty():
+    def counted(labels, **options):
+        return hist.Hist(hist.axis.StrCategory(**options)).fill(labels)
+
+    reference = Reference(Histogram([3.0, 1.5, 2.0], edges=["ee", "em", "mm"]), exact=True)
+    labels = ["mm", "ee", "mm", "ee", "ee", "ee"]
+    result = run(counted(labels, categories=[], growth=True), reference, Pearson())
+    assert result.statistic == pytest.approx(1 / 3 + 1.5 + 0)
+    assert result.ndof == 3
+    with pytest.raises(HepgofError, match=r"only the reference has \['em'\]"):
+        run(counted(labels, categories=["ee", "mm"]), reference)
+
+
+def test_numpy_histograms_of_two_dimensions(rng):
+    x, y, edges = rng.random((200, 2)), rng.random((300, 2)), [[0, 0.3, 1], [0, 0.2, 0.6, 1]]
+    data, other = np.histogram2d(*x.T, edges), np.histogramdd(y, edges)
+    result = run(data, Reference(other, size=200), Pearson())
+    assert result.statistic == pytest.approx(stats.chi2_contingency([data[0].ravel(), other[0].ravel()])[0])
+    assert result.details["residuals"].shape == (2, 3)
+
+
+def test_the_last_bin_of_numpy_holds_its_edge(rng):
+    data = np.histogram(rng.poisson(2, 5000), np.arange(5))
+    chances = np.add.reduceat(stats.poisson(2).pmf(range(5)), range(4))
+    expected = data[0].sum() * chances / chances.sum()
+    assert run(data, stats.poisson(2), Pearson()).statistic == pytest.approx(
+        stats.chisquare(data[0], expected)[0]
+    )
+
+
+@pytest.mark.parametrize(("span", "left_out"), [(None, 1), ((-np.pi, np.pi), 0), ((-1.25, 10 / 3), 0)])
+def test_events_that_set_numpy_s_range_are_left_out(span, left_out, rng):
+    counts, edges = np.histogram(rng.normal(size=2000), 6, span)
+    kept, chances = counts - left_out * np.array([1, 0, 0, 0, 0, 1]), np.diff(stats.norm.cdf(edges))
+    answer = stats.chisquare(kept, kept.sum() * chances / chances.sum()).statistic
+    for reference in (stats.norm(), Reference((chances, edges), size=counts.sum(), exact=True)):
+        assert run((counts, edges), reference, Pearson()).statistic == pytest.approx(answer)

@@ -121,3 +121,12 @@ def test_cabinetry(public_data):
     result, model, data = agrees_with_pyhf(workspace({"SR": samples}, {"SR": values["Data/Nominal"]}))
     known = fit.fit(model, data.tolist(), goodness_of_fit=True)
     assert result.asymptotic_pvalue == pytest.approx(known.goodness_of_fit, rel=1e-3)
+
+
+def test_a_pyhf_model_is_refused_with_a_remedy_that_works():
+    model = pyhf.simplemodels.uncorrelated_background([5, 6], [50, 60], [5, 7])
+    for source in (model, model.spec):
+        with pytest.raises(hepgof.HepgofError, match=r"Workspace\.build"):
+            hepgof.goodness_of_fit([55, 66], source)
+    workspace = pyhf.Workspace.build(model, [55, 66])
+    assert hepgof.goodness_of_fit(workspace, workspace, toys=9).statistic == pytest.approx(0, abs=1e-5)

@@ -82,3 +82,81 @@ def test_false_alarms_in_a_quick_subset():
     ]
     assert ((np.array(rows) <= 0.05).sum(axis=0) <= stats.binom.isf(0.001, len(rows), 0.05)).all()
     np.testing.assert_allclose(np.mean(rows, axis=0), 0.525, atol=0.09)
+
+
+def test_sensitivity_of_histograms_is_the_noncentral_chi_square():
+    reference = hepgof.Reference(np.full(5, 2000.0), exact=True)
+    study = hepgof.sensitivity(reference, signal=[0, 3, 0, 0, 0], yields=120, trials=1000, toys=4000, rng=1)
+    (outcome,) = study.outcomes
+    assert outcome.power(1.645) == pytest.approx(stats.ncx2.sf(stats.chi2.isf(0.05, 5), 5, 7.06), abs=0.05)
+    assert outcome.ideal == pytest.approx(np.sqrt(2 * (2120 * np.log(1.06) - 120)))
+
+
+def test_sensitivity_of_a_fitted_family_is_that_of_scipy_s_test(rng):
+    law = stats.t(5, loc=50, scale=3)
+    study = hepgof.sensitivity(
+        stats.norm, hepgof.AndersonDarling(), alternative=law, sizes=100, trials=600, rng=1
+    )
+    null, other = (
+        stats.goodness_of_fit(stats.norm, rng.normal(size=100), n_mc_samples=2000, rng=1).null_distribution,
+        [stats.goodness_of_fit(stats.norm, x, n_mc_samples=1).statistic for x in law.rvs((600, 100), rng)],
+    )
+    assert study.outcomes[0].power(1.645) == pytest.approx(np.mean(other > np.quantile(null, 0.95)), abs=0.09)
+
+
+def test_the_blind_null_of_a_fitted_normal_is_lilliefors_s():
+    calibration = hepgof.calibrate(
+        hepgof.Reference(stats.norm, size=400), hepgof.KolmogorovSmirnov(), toys=4000, rng=1
+    )
+    assert np.quantile(calibration.null_distribution, 0.95) * 20 == pytest.approx(0.895, abs=0.025)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_small_alternative_adds_no_fluctuation_of_its_own(weighted, rng):
+    reference = hepgof.Reference(stats.uniform(), expected=200)
+    calibration, significances = hepgof.calibrate(reference, hepgof.Pearson(bins=10), rng=1), []
+    for _ in range(100):
+        events = hepgof.Sample(rng.random(250), rng.uniform(0.9, 1.1, 250) if weighted else None)
+        significances += list(
+            hepgof.sensitivity(calibration, alternative=events, trials=8).outcomes[0].significances
+        )
+    assert np.mean(significances) == pytest.approx(0, abs=0.4)
+
+
+@pytest.mark.parametrize(
+    "signal",
+    [
+        stats.Normal(mu=1.6, sigma=0.16),
+        hepgof.Parametric(lambda x: np.exp(-(((x - 1.6) / 0.16) ** 2) / 2), box=(0, 4)),
+    ],
+)
+def test_any_distribution_can_be_the_signal(signal):
+    reference = hepgof.Reference(stats.expon(), expected=2000)
+    ideal = [
+        hepgof.sensitivity(reference, hepgof.Deviance(), signal=source, yields=90, trials=5, toys=9, rng=1)
+        .outcomes[0]
+        .ideal
+        for source in (signal, stats.norm(1.6, 0.16))
+    ]
+    assert ideal[0] == pytest.approx(ideal[1], rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"alternative": np.linspace(0, 1, 50)}, "worth 50 events and each trial takes 100"),
+        ({"alternative": stats.uniform(), "yields": 5}, "vary sizes="),
+        ({"signal": stats.norm, "yields": 5}, "free parameters"),
+        ({"signal": stats.norm(), "yields": "many"}, "yields must be"),
+        ({"signal": stats.norm(), "yields": 5, "trials": 0}, "trials must be"),
+    ],
+)
+def test_bad_studies(settings, message):
+    with pytest.raises(hepgof.HepgofError, match=message):
+        hepgof.sensitivity(hepgof.Reference(stats.uniform(), size=100), hepgof.Moran(), toys=9, **settings)
+
+
+def test_closure_leaves_a_model_s_own_parameters_alone():
+    reference = hepgof.Reference(stats.norm, expected=100, nuisances=hepgof.Nuisance("lumi", norm=0.1))
+    closure = hepgof.closure(reference, hepgof.KolmogorovSmirnov(), toys=20.0, rng=1)
+    assert [case.nuisance for case in closure.cases] == ["lumi", "lumi"]

@@ -1,9 +1,11 @@
 """What Sample and Reference take, and what they refuse."""
 
 import awkward as ak
+import hist
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import hepgof
 
@@ -71,3 +73,53 @@ def test_columns_match_by_name_and_spectators_are_not_tested(rng):
     ):
         with pytest.raises(hepgof.HepgofError, match=message):
             calibration.evaluate(bad)
+
+
+@pytest.mark.parametrize("single", ["data", "reference"])
+def test_single_and_double_precision_hold_the_same_discrete_values(single, rng):
+    data, simulation = rng.integers(10, size=300), rng.integers(10, size=3000)
+    tenths = {"data": data / 10, "reference": simulation / 10}
+    tenths[single] = tenths[single].astype(np.float32)
+    result = hepgof.goodness_of_fit(*tenths.values(), hepgof.KolmogorovSmirnov(), toys=19, rng=1)
+    assert result.statistic == pytest.approx(stats.ks_2samp(data, simulation).statistic)
+
+
+def test_a_constant_column_in_single_precision_is_not_outside_the_simulation(rng):
+    data, simulation = (np.column_stack([rng.normal(size=n), np.full(n, 0.1)]) for n in (200, 2000))
+    mixed, double = (hepgof.goodness_of_fit(x, simulation, toys=39, rng=1) for x in (np.float32(data), data))
+    assert mixed.statistic == pytest.approx(double.statistic, rel=1e-3)
+    assert "events_outside" not in mixed.health
+
+
+def test_double_precision_keeps_values_that_single_would_merge(rng):
+    data, simulation = (1_700_000_000 + rng.integers(50, size=n) for n in (300, 3000))
+    result = hepgof.goodness_of_fit(data, simulation, hepgof.KolmogorovSmirnov(), toys=19, rng=1)
+    assert result.statistic == pytest.approx(stats.ks_2samp(data, simulation).statistic)
+
+
+def test_columns_may_be_named_like_attributes():
+    frame = pd.DataFrame({"fields": [1.0, 2.0], "variances": [3.0, 4.0]})
+    np.testing.assert_array_equal(hepgof.Reference(frame, size=1).source.values, [[1, 3], [2, 4]])
+
+
+def test_a_tensor_with_a_gradient():
+    import torch
+
+    sample = hepgof.Sample(2 * torch.ones(3, requires_grad=True), names="mass")
+    assert (sample.names, sample.values.tolist()) == (("mass",), [[2], [2], [2]])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: hepgof.Sample([1, 2], ids=["a", "b"]), "ids must be"),
+        (lambda: hepgof.Sample(hist.Hist(hist.axis.Regular(2, 0, 1))), "not a Hist"),
+        (lambda: hepgof.Reference(np.exp, size=1), "hepgof.Parametric"),
+        (lambda: hepgof.calibrate([1.0, 2.0]), "hepgof.Reference"),
+        (lambda: hepgof.calibrate(hepgof.Histogram([3, 4]), rng=[-1]), "rng must be"),
+        (lambda: hepgof.calibrate(hepgof.Histogram([3, 4]), rng=1, shard=2), "two whole numbers"),
+    ],
+)
+def test_other_mistakes(call, message):
+    with pytest.raises(hepgof.HepgofError, match=message):
+        call()

@@ -113,3 +113,11 @@ def test_searches_see_toys_on_a_fitted_edge_as_they_see_the_data(rng):
     for toy in range(4):
         assert (events[toy].min(), events[toy].max()) == pytest.approx((data.min(), data.max()))
     assert not np.allclose(events[0], events[1])
+
+
+def test_scipy_still_gives_the_domains_of_shape_parameters():
+    """It has no public way to, so a release could take them away unnoticed."""
+    parameters = hepgof.Parametric(stats.binom, fixed={"n": 10}).parameters
+    assert (parameters.low[1], parameters.high[1]) == (0, 1)
+    with pytest.raises(hepgof.HepgofError, match="whole number"):
+        hepgof.Parametric(stats.binom)
