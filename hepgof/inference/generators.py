@@ -11,6 +11,7 @@ from hepgof.inference.calibration import Calibration, calibrate, count_of
 from hepgof.inference.result import FORMAT_VERSION
 from hepgof.inference.sensitivity import Outcome, sensitivity
 from hepgof.method import Method
+from hepgof.model.neighbourhoods import effective_size
 from hepgof.model.randomness import seed_from
 from hepgof.model.reference import Reference
 from hepgof.model.sample import Sample, weights_of
@@ -98,8 +99,7 @@ class GeneratorValidator:
         self.truth, self.methods, self.seed = Sample(truth), methods, seed_from(rng)
         self.toys, self.trials, self.executor = count_of(toys), count_of(trials, "trials"), executor
         self._calibrations: dict[int, Calibration] = {}
-        weights = np.abs(weights_of(self.truth))
-        most = int(weights.sum() ** 2 / (weights @ weights or 1)) // _SPARE
+        most = int(effective_size(np.abs(weights_of(self.truth)))) // _SPARE
         if most < 4 * _FEWEST:
             raise HepgofError(f"a validation needs {4 * _FEWEST * _SPARE} true events, not {most * _SPARE}")
         if sizes is None:

@@ -160,6 +160,8 @@ def _fitted(model: DensityModel, batch: DensityBatch) -> Fit:
         start = min(
             start, np.clip(guess, *limits), key=lambda values: batch.loss(values[None], slice(None))[0]
         )
+    if morphing.shifted.any() and _impossible(model, batch.x[0], start):
+        start = _covering(batch, start)
     if solution is not None and len(names) > morphing.free:
         start = replace(batch, at=start).fitted[0]
     fit = fit_data(batch.loss, start, limits, names, solved=solution is not None)
@@ -173,6 +175,15 @@ def _fitted(model: DensityModel, batch: DensityBatch) -> Fit:
             "model's support, or give other starting values as Parametric(free=)"
         )
     return fit
+
+
+def _covering(batch: DensityBatch, start: Array) -> Array:
+    """A start from a scan of each nuisance. No gradient leads to events beyond an edge that one moves."""
+    morphing = batch.model.morphing
+    for k in np.flatnonzero(morphing.shaping)[morphing.free :]:
+        trials = start + np.outer(np.linspace(-5, 5, 41), np.eye(len(start))[k])
+        start = min(trials, key=lambda values: batch.loss(values[None], slice(None))[0])
+    return start
 
 
 def _impossible(model: DensityModel, x: Array, at: Array) -> int:

@@ -15,6 +15,7 @@ from hepgof.model.base import Batch, Constraint, Model, Observation
 from hepgof.model.batches import Cells, EventBatch, Locate
 from hepgof.model.learning import learn_response
 from hepgof.model.likelihood import invert
+from hepgof.model.neighbourhoods import effective_size
 from hepgof.model.pool import Draw, Lottery, Pool, Ragged, can_split
 from hepgof.model.randomness import per_toy, stream
 from hepgof.model.reference import Reference, is_histogram
@@ -121,7 +122,7 @@ class EventModel(Model, DropsCaches):
         weights = self.simulation.weights
         return {
             "reference_events": len(weights),
-            "effective_events": float(weights.sum() ** 2 / (weights @ weights)),
+            "effective_events": effective_size(weights),
             "negative_weights": int((weights < 0).sum()),
             "learned_shapes": self.response.checks,
         }

@@ -121,3 +121,11 @@ def test_scipy_still_gives_the_domains_of_shape_parameters():
     assert (parameters.low[1], parameters.high[1]) == (0, 1)
     with pytest.raises(hepgof.HepgofError, match="whole number"):
         hepgof.Parametric(stats.binom)
+
+
+def test_a_nuisance_can_move_an_edge_beyond_the_nominal_s(rng):
+    data, scale = rng.uniform(0, 1.05, 500), hepgof.Nuisance("scale", up=stats.uniform(0, 1.05))
+    reference = hepgof.Reference(stats.uniform(), size=500, nuisances=scale)
+    result = hepgof.goodness_of_fit(data, reference, hepgof.KolmogorovSmirnov(), toys=19, rng=1)
+    assert 1.05 ** result.nuisances["scale"]["value"] == pytest.approx(data.max(), abs=1e-3)
+    assert result.statistic == pytest.approx(stats.kstest(data / data.max(), "uniform").statistic, abs=1e-3)
