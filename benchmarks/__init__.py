@@ -1,0 +1,1 @@
+"""Long studies, each run from the checkout as `python -m benchmarks.NAME`."""
