@@ -117,8 +117,7 @@ class EventBatch(Batch):
         self, cells: Cells | None = None, of: Literal["weights", "mass", "squares"] = "weights"
     ) -> Array:
         """(B, cells): the nominal reference's signed weights, its mass, or its squared weights."""
-        scale = self._scale ** (2 if of == "squares" else 1) if self.model.normalised else np.ones(len(self))
-        return self._reference(cells, of, scale)
+        return self._reference(cells, of, self.scale ** (2 if of == "squares" else 1))
 
     @cached_property
     def fitted(self) -> Array:
@@ -144,8 +143,10 @@ class EventBatch(Batch):
         return np.exp(self.model.response.powers(self.fitted).astype(np.float32) @ self.model.columns.T)
 
     @cached_property
-    def _scale(self) -> Array:
-        """What brings each toy's reference back to the stated yield."""
+    def scale(self) -> Array:
+        """What brings each toy's reference back to the yield, where one is stated."""
+        if not self.model.normalised:
+            return np.ones(len(self))
         return self.model.expected / self._reference(self.model.one_cell, "weights", np.ones(len(self)))[:, 0]
 
     def _zeros(self, cells: Cells | None) -> Array:

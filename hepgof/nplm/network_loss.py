@@ -55,7 +55,8 @@ class NetworkLoss:
             sample: Some of the points, and how many each stands for.
         """
         points, weights, constraint = toys.points, toys.weights, toys.batch.constraint
-        terms = [Terms(x, points.response.T[None], weights.mass[:, None], weights.difference[:, None])]
+        difference = weights.data - weights.reference
+        terms = [Terms(x, points.response.T[None], weights.mass[:, None], difference[:, None])]
         if toys.extra:
             events = [(x.float(), columns, torch.ones_like(x[:, :1]).float()) for x, columns in toys.extra]
             x, columns, ones = (pad_sequence(list(part), True).mT for part in zip(*events, strict=True))

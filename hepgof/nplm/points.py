@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -129,17 +130,14 @@ class Points(DropsCaches):
 
     def toys(self, batch: Batch) -> "Toys":
         """A batch, as weights on these points. Methods on the same points share the work."""
-        events = self.model.adopt(batch)
-        key = (self.device, id(self) if self.nodes is not None else id(self.model))
-        if key not in batch.shared:
-            batch.shared[key] = self._weights(events)
-        return Toys(self, events, batch.shared[key])
+        return Toys(self, self.model.adopt(batch), batch.shared)
 
     @cached_property
     def _drawer(self) -> Drawer:
         return Drawer(self.device)
 
-    def _weights(self, batch: EventBatch) -> "Weights":
+    def weights(self, batch: EventBatch) -> "Weights":
+        """The batch's data and reference at each point."""
         on_events = self.nodes is None and batch.extra is None and not self.model.exact
         if self.on_gpu and on_events and isinstance(batch.chosen, Draw):
             return Weights(*self._drawer(batch, batch.chosen))
@@ -163,11 +161,6 @@ class Weights:
     mass: Tensor
     nuisances: Minimum | None = None
 
-    @cached_property
-    def difference(self) -> Tensor:
-        """Data less reference."""
-        return self.data - self.reference
-
 
 @dataclass(frozen=True, eq=False)
 class Toys:
@@ -175,10 +168,19 @@ class Toys:
 
     points: Points
     batch: EventBatch
-    weights: Weights
+    shared: dict[Any, Any]
 
     def __len__(self) -> int:
         return len(self.batch)
+
+    @property
+    def weights(self) -> Weights:
+        """The toys at each point."""
+        points = self.points
+        key = (points.device, id(points) if points.nodes is not None else id(points.model))
+        if key not in self.shared:
+            self.shared[key] = points.weights(self.batch)
+        return self.shared[key]
 
     @cached_property
     def extra(self) -> list[tuple[Tensor, Tensor]]:

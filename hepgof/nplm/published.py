@@ -19,6 +19,7 @@ from hepgof.nplm.columns import Columns
 from hepgof.nplm.device import basis_memory, check_device, tensor
 from hepgof.nplm.kernel import KernelFunction, require_positive
 from hepgof.nplm.points import Points, Toys
+from hepgof.nplm.sums import DenseSums, SparseSums, Whole
 
 MAX_CENTERS = 20_000
 _NODES_PER_WIDTH = 48
@@ -100,9 +101,19 @@ class NewtonStep(Statistic, DropsCaches):
         )
 
     @cached_property
+    def whole(self) -> Whole | None:
+        """The pool's sums, where toys can be sparse corrections to them."""
+        points, model = self.points, self.points.model
+        plain = not (self.on_gpu or model.exact or model.response.size or np.ptp(model.pool.weights))
+        if not plain or points.nodes is not None or len(self.columns.kept) < len(points):
+            return None
+        return Whole.of(self.columns, model.pool.mass * model.draw(range(1), np.empty(0)).stay)
+
+    @cached_property
     def inverse(self) -> Tensor:
         """The inverse of the expected matrix."""
-        matrix = self.columns.gram(2 * self.points.mass)
+        mass, whole = self.points.mass, self.whole
+        matrix = 2 * (whole.second * (mass.sum() / whole.weights.sum()) if whole else self.columns.gram(mass))
         matrix.diagonal().add_(4 * len(self.points.model.pool) * self.penalty)
         return torch.linalg.inv(matrix)
 
@@ -121,31 +132,33 @@ class NewtonStep(Statistic, DropsCaches):
 
     def __call__(self, batch: Batch) -> Values:
         toys = self.points.toys(batch)
-        weights = toys.weights
-        mass, reference = weights.mass, weights.reference
-        if self.points.model.response.size:
-            ratio = torch.exp(toys.powers(toys.nuisances.x) @ self.points.response.T)
-            mass, reference = mass * ratio, reference * ratio
+        sums: DenseSums | SparseSums
+        if self.whole and toys.batch.toys is not None and toys.batch.picks is not None:
+            sums, delta = SparseSums(self.columns, self.whole, toys.batch), np.zeros((len(toys), 1))
+        else:
+            sums, delta = DenseSums(self.columns, toys), toys.delta
         extra = [torch.cat([self.functions(part) for part in x.split(4096)]) for x, _ in toys.extra]
-        excess = self.columns.excess(weights.data, reference)
+        excess = sums.excess()
         if extra:
             excess += torch.stack([rows.sum(0, dtype=torch.float64) for rows in extra])
-        found = self._solve(toys, mass, extra, 2 * excess)
+        found = self._solve(toys, sums, extra, 2 * excess)
         t = 2 * (found.x * excess).sum(1)
         alpha = found.x.float()
         for rows, columns in self.columns.blocks(len(toys)):
             f = alpha @ columns.T
-            t -= 2 * f.clamp(max=80).exp_().sub_(1).sub_(f).mul_(mass[:, rows]).sum(1)
+            t -= 2 * sums.integral(f.clamp(max=80).exp_().sub_(1).sub_(f), rows)
         t_host = torch.where(found.converged, t, torch.nan).cpu().numpy()[:, None]
-        return Values(t_host + 0 * toys.delta, delta=toys.delta, fitted=found.x)
+        return Values(t_host + 0 * delta, delta=delta, fitted=found.x)
 
     def describe(self, batch: Batch, values: Values) -> list[Description]:
         f = KernelFunction.of(self.points, self.basis, values.fitted[0])
         return [Description(details={"sigma": self.basis.sigma, "rank": self.basis.rank}, alternative=f)]
 
-    def _solve(self, toys: Toys, mass: Tensor, extra: list[Tensor], target: Tensor) -> Minimum:
+    def _solve(
+        self, toys: Toys, sums: DenseSums | SparseSums, extra: list[Tensor], target: Tensor
+    ) -> Minimum:
         """α for each toy, as the minimum of a quadratic."""
-        batch, data = toys.batch, toys.weights.data
+        batch = toys.batch
         events = torch.full_like(target[:, :1], len(self.points.model.pool))
         if batch.extra is not None:
             events += torch.as_tensor(batch.counts - batch.removed.counts, device=events.device)[:, None]
@@ -154,12 +167,10 @@ class NewtonStep(Statistic, DropsCaches):
         def objective(x: Tensor, rows: Any) -> tuple[Tensor, Tensor]:
             numbers = range(len(toys)) if rows is None or not extra else rows.tolist()
             rows = slice(None) if rows is None else rows
-            product, alpha = ridge[rows] * x, x.float()
-            for points, columns in self.columns.blocks(len(x)):
-                product += (alpha @ columns.T).mul_(mass[rows, points] + data[rows, points]) @ columns
+            product = ridge[rows] * x + sums.product(x, rows)
             if extra:
                 product += torch.stack(
-                    [(extra[b] @ a) @ extra[b] for a, b in zip(alpha, numbers, strict=True)]
+                    [(extra[b] @ a) @ extra[b] for a, b in zip(x.float(), numbers, strict=True)]
                 )
             return (x * (product / 2 - target[rows])).sum(1), product - target[rows]
 

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import hepgof
+from hepgof.model.pool import Ragged
 from hepgof.nplm import points
 from hepgof.nplm.basis import KernelBasis
 from hepgof.nplm.draws import Drawer
@@ -76,6 +77,25 @@ def test_published_takes_one_pass_where_no_event_has_much_leverage(rng):
         data, weights, *_ = plain.one_toy(calibration.model, toy)
         expected = plain.published(plain.functions(statistic.basis, data), pool, weights, len(x), 1e-6)
         assert t == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["split", "few", "shape", "summed", "permuted", "injected"])
+def test_sparse_sums_give_the_dense_ones(rng, kind):
+    x = events(rng, 3001, 3)
+    settings = {"few": {"expected": 20}, "shape": {"size": 400}, "permuted": {"expected": 2000}, "summed": {}}
+    reference = hepgof.Reference(
+        hepgof.Sample(x, np.full(len(x), 0.1)), **settings.get(kind, {"expected": 400})
+    )
+    method = hepgof.KernelNPLM.published(sigma=1.5, centers=100, penalty=1e-4, device="cpu")
+    model = hepgof.calibrate(reference, method, toys=1, rng=1).model
+    model = model if model.blind else model.rehearsal()
+    batch = model.draw(range(7), np.empty(0))
+    if kind == "injected":
+        batch = model.with_events(batch, Ragged(events(rng, 70, 3), np.arange(0, 71, 10)), instead=False)
+    sparse, dense = method.freeze(model), method.freeze(model)
+    dense.whole = None
+    assert sparse.whole is not None and bool(model.seen) == (kind == "permuted")
+    np.testing.assert_allclose(sparse(batch).statistic, dense(batch).statistic, atol=0.03)
 
 
 def test_truncating_the_default_basis_moves_t_little(rng, monkeypatch):
