@@ -8,7 +8,7 @@ from scipy.linalg import lapack, solve_triangular
 from torch import Tensor
 
 from hepgof.model.scaling import squared_distances
-from hepgof.nplm.device import block_elements, tensor
+from hepgof.nplm.device import PANEL, block_elements, tensor
 from hepgof.types import Array
 
 _RESOLVED = 1e-9  # a centre that adds less than this to the span of the others is left out
@@ -58,7 +58,11 @@ class KernelBasis:
         width = np.sqrt(2 * shares @ shares)
         rank = max(1, int((np.cumsum(shares[::-1]) > dropped * width).sum()))
         kept = replace(self, transform=np.ascontiguousarray(self.transform[:, :rank]))
-        return replace(kept, single=kept._rounding() * events / penalty < _ROUNDING)
+        return kept.precise_for(penalty, events)
+
+    def precise_for(self, penalty: float, events: float) -> "KernelBasis":
+        """This basis, in float32 if that is enough for this penalty and so many events."""
+        return replace(self, single=self._rounding() * events / penalty < _ROUNDING)
 
     def on(self, device: torch.device) -> "Functions":
         """Φ as a function on a device."""
@@ -81,9 +85,14 @@ class Functions:
         factors = np.column_stack([centers, np.full(len(centers), -0.5), -0.5 * (centers**2).sum(axis=1)])
         self.factors = tensor(factors.T, device, self.dtype if np.abs(centers).max() < 8 else torch.float64)
         self.transform = tensor(basis.transform, device, self.dtype)
+        self.triangular = basis.rank > 2 * PANEL and not np.tril(basis.transform, -1).any()
 
     def __call__(self, x: Tensor) -> Tensor:
-        return (self._kernel(x) @ self.transform).float()
+        kernel = self._kernel(x)
+        if not self.triangular:
+            return (kernel @ self.transform).float()
+        ends = range(PANEL, len(self.transform) + PANEL, PANEL)
+        return torch.cat([kernel[:, :k] @ self.transform[:k, k - PANEL : k] for k in ends], 1).float()
 
     def total(self, x: Tensor) -> Tensor:
         """Φ summed over these points, in float64."""

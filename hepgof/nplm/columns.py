@@ -6,9 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from hepgof.nplm.device import block_elements
-
-_PANEL = 128
+from hepgof.nplm.device import PANEL, block_elements, empty
 
 
 class Columns:
@@ -18,9 +16,7 @@ class Columns:
         self, compute: Callable[[slice], Tensor], rows: int, width: int, device: torch.device, memory: int
     ) -> None:
         self.compute, self.rows, self.width, self.device = compute, rows, width, device
-        self.kept = torch.empty(
-            min(rows, memory // (4 * width or 1)), width, dtype=torch.float32, device=device
-        )
+        self.kept = empty((min(rows, memory // (4 * width or 1)), width), device)
         for part in _slices(0, len(self.kept), self.step(512)):
             self.kept[part] = compute(part)
 
@@ -44,7 +40,7 @@ class Columns:
         total = torch.zeros(self.width, self.width, dtype=torch.float64, device=self.device)
         for rows, block in self.blocks(64):
             weighted = block * weights[rows, None]
-            for part in _slices(0, self.width, _PANEL):  # the upper triangle is enough
+            for part in _slices(0, self.width, PANEL):  # the upper triangle is enough
                 total[part, part.start :] += block[:, part].T @ weighted[:, part.start :]
         return total.triu() + total.triu(1).T
 

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 
 from hepgof.errors import HepgofError
 
+PANEL = 128  # columns in each product, where a triangle is computed in parts
 _CPU_WORKSPACE = 2**30  # bytes for one batch of toys
 _CPU_BASIS = 2**32  # bytes of one method's basis that are kept; the rest is computed again on each pass
 
@@ -44,6 +46,13 @@ def basis_memory(device: torch.device) -> int:
 def block_elements(device: torch.device) -> int:
     """The size of a temporary array: one that stays in a CPU's cache, or one that fills a GPU."""
     return 2**18 if device.type == "cpu" else 2**26
+
+
+def empty(shape: tuple[int, int], device: torch.device) -> torch.Tensor:
+    """A large float32 array. On a CPU numpy makes it, because numpy asks for huge pages."""
+    if device.type == "cpu":
+        return torch.from_numpy(np.empty(shape, np.float32))
+    return torch.empty(shape, dtype=torch.float32, device=device)
 
 
 def tensor(values: Any, device: torch.device, dtype: torch.dtype = torch.float64) -> torch.Tensor:

@@ -84,7 +84,10 @@ class NewtonStep(Statistic, DropsCaches):
         if self.basis.rank > 64:
             outline, mass = self.points.outline()
             eigenvalues, basis = self.basis.spectrum(outline, 2 * mass)
-            self.basis = basis.truncated(eigenvalues, 4 * len(x) * self.penalty, model.expected, _DROPPED)
+            ridge = 4 * len(x) * self.penalty
+            fewer = basis.truncated(eigenvalues, ridge, model.expected, _DROPPED)
+            whole = self.basis.precise_for(ridge, model.expected)  # triangular, so twice as fast to compute
+            self.basis = whole if whole.single and fewer.rank > 0.95 * whole.rank else fewer
 
     @cached_property
     def functions(self) -> Functions:
