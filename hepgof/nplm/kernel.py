@@ -17,7 +17,7 @@ from hepgof.model.base import Batch, Model
 from hepgof.model.scaling import typical_distances
 from hepgof.nplm.basis import KernelBasis
 from hepgof.nplm.design import Design, Search
-from hepgof.nplm.device import check_device, tensor
+from hepgof.nplm.device import check_device, serial_numpy, tensor
 from hepgof.nplm.points import Fit, Points
 from hepgof.types import Array
 
@@ -70,6 +70,7 @@ class KernelNPLM(Method):
 
         return PublishedNPLM(sigma, centers, penalty, device)
 
+    @serial_numpy()
     def freeze(self, model: Model) -> "KernelFits":
         design = Design.of(model.as_events(), self.device)
         near, typical = typical_distances(design.x, [0.25, 0.5])
@@ -88,6 +89,7 @@ class FeatureNPLM(Search):
         device: "auto", "cpu" or "cuda".
     """
 
+    @serial_numpy()
     def freeze(self, model: Model) -> "KernelFits":
         events, kernels = model.as_events(), []
         for j in events.features:

@@ -19,7 +19,7 @@ from hepgof.model.pool import Draw
 from hepgof.model.randomness import stream
 from hepgof.nplm.basis import KernelBasis
 from hepgof.nplm.columns import Columns
-from hepgof.nplm.device import basis_memory, find_device, tensor, workspace
+from hepgof.nplm.device import basis_memory, find_device, serial_numpy, tensor, workspace
 from hepgof.nplm.draws import Drawer
 from hepgof.types import Array
 
@@ -248,6 +248,7 @@ class Fit:
         totals = [self.functions.total(x)] if self.functions else []
         return torch.cat([*totals, response.sum(0, dtype=torch.float64)])
 
+    @serial_numpy()
     def _inverse(self, at: Array) -> Tensor:
         """The inverse of the expected Hessian where the toys are thrown."""
         if self.guess is None or self.guess[0] != at.tobytes():

@@ -1,5 +1,6 @@
 """The kernel statistic of Letizia et al., arXiv 2204.02317."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -16,7 +17,7 @@ from hepgof.model.events import EventModel
 from hepgof.model.minimise import Minimum, minimise
 from hepgof.nplm.basis import Functions, KernelBasis
 from hepgof.nplm.columns import Columns
-from hepgof.nplm.device import basis_memory, check_device, tensor
+from hepgof.nplm.device import basis_memory, check_device, serial_numpy, tensor
 from hepgof.nplm.kernel import KernelFunction, require_positive
 from hepgof.nplm.points import Points, Toys
 from hepgof.nplm.sums import DenseSums, SparseSums, Whole
@@ -62,7 +63,8 @@ class PublishedNPLM(Method):
         return int(self.centers)
 
     def freeze(self, model: Model) -> "NewtonStep":
-        return NewtonStep(self, model.as_events())
+        with serial_numpy() if self.centers <= 2000 else nullcontext():  # larger bases gain from threads
+            return NewtonStep(self, model.as_events())
 
 
 class NewtonStep(Statistic, DropsCaches):

@@ -15,11 +15,12 @@ from hepgof.model.scaling import Coordinates, typical_distances
 from hepgof.nplm.balls import Balls, local_balls, tail_balls
 from hepgof.nplm.boxes import Boxes
 from hepgof.nplm.design import Design, Search
-from hepgof.nplm.device import tensor
+from hepgof.nplm.device import block_elements, serial_numpy, tensor
 from hepgof.types import Array
 
 Family = Balls | Boxes
 _TOYS_IN_CACHE = 32
+_TINY = 1e-300  # makes 0 log 0 vanish
 _MOST_RATIOS = 2**23  # held at once
 
 
@@ -36,6 +37,7 @@ class LocalScan(Search):
         device: "auto", "cpu" or "cuda".
     """
 
+    @serial_numpy()
     def freeze(self, model: Model) -> "Scan":
         design = Design.of(model.as_events(), self.device)
         families: dict[str, Family] = {
@@ -56,6 +58,7 @@ class TailScan(Search):
         device: "auto", "cpu" or "cuda".
     """
 
+    @serial_numpy()
     def freeze(self, model: Model) -> "Scan":
         design = Design.of(model.as_events(), self.device)
         return Scan(design, {"TailScan": tail_balls(design)}, deficits=False)
@@ -90,13 +93,10 @@ class Scan(Statistic, DropsCaches):
                 observed[b] += family.regions(
                     torch.bincount(family.members(x)[1], minlength=family.cells)[None]
                 )[0]
-            # The reference counts as k Poisson events of a typical weight, and both share one mean.
-            k = expected.clamp_(min=0) / weight
-            mean = (observed + k) / (1 + 1 / weight)
-            ratios = 2 * (torch.xlogy(observed, observed / mean) + torch.xlogy(k, expected / mean))
-            if not self.deficits:
-                ratios *= torch.sign(observed - expected)
-            t, region = ratios.nan_to_num_(0).max(1, keepdim=True)
+            step = max(1, block_elements(weight.device) // len(weight))
+            parts = zip(observed.split(step), expected.clamp_(min=0).split(step), strict=True)
+            maxima = [self._ratios(*counts, weight).max(1, keepdim=True) for counts in parts]
+            t, region = (torch.cat(column) for column in zip(*maxima, strict=True))
             best.append(t)
             fitted.append((region, observed.gather(1, region), expected.gather(1, region)))
         return Values(torch.cat(best, 1).cpu().numpy() + 0 * toys.delta, delta=toys.delta, fitted=fitted)
@@ -114,6 +114,14 @@ class Scan(Statistic, DropsCaches):
             step = Step(points.features, self.coordinates, family, region, height)
             descriptions.append(Description(details=details, alternative=step))
         return descriptions
+
+    def _ratios(self, observed: Tensor, expected: Tensor, weight: Tensor) -> Tensor:
+        """Each region's t. The reference counts as k Poisson events of one weight; both share a mean."""
+        k = expected / weight
+        mean = (observed + k).div_(1 + 1 / weight)
+        ratios = (observed / mean).clamp_(min=_TINY).log_().mul_(observed)
+        ratios.addcmul_((expected / mean).clamp_(min=_TINY).log_(), k).mul_(2).nan_to_num_(0)
+        return ratios if self.deficits else ratios.mul_(torch.sign(observed - expected))
 
     def _sums(self, weights: Tensor) -> list[Tensor]:
         """(B, points) weights summed in each family's regions."""

@@ -68,14 +68,8 @@ class SparseSums:
 
     def __init__(self, columns: Columns, whole: Whole, batch: EventBatch) -> None:
         self.columns, self.whole, self.scale = columns, whole, tensor(batch.scale, columns.device)[:, None]
-        self.picks = picks = batch.removed
-        edges, moved = np.arange(0, columns.rows, _BLOCK), np.zeros((len(batch), columns.rows), bool)
-        self.cuts = np.empty((len(batch), len(edges) + 1), np.int64)
-        for b, start in enumerate(picks.offsets[:-1]):
-            # Short lists are not in order. The cuts still divide them, and only the cache loses.
-            self.cuts[b] = start + np.append(np.searchsorted(picks[b], edges.astype(np.int32)), len(picks[b]))
-        _mark(moved, picks.values, picks.offsets)
-        self.moved = torch.from_numpy(moved)
+        self.picks = batch.removed.values.copy()
+        self.cuts = _cut(self.picks, batch.removed.offsets, columns.rows)
 
     def excess(self) -> Tensor:
         return (
@@ -88,12 +82,13 @@ class SparseSums:
         return scale * (alpha @ self.whole.second) + self._at_picks(cuts, -scale, alpha.float().numpy())
 
     def integral(self, values: Tensor, rows: slice) -> Tensor:
-        return self.scale[:, 0] * (values.masked_fill_(self.moved[:, rows], 0) @ self.whole.weights[rows])
+        _clear(values.numpy(), rows.start, self.picks, self.cuts)
+        return self.scale[:, 0] * (values @ self.whole.weights[rows])
 
     def _at_picks(self, cuts: Array, scale: Tensor, alpha: Array) -> Tensor:
         """Σ_data (1 + scale × w) f Φ, on torch's number of threads. With no α, f is 1."""
         threads = torch.get_num_threads()
-        arrays = self.columns.kept.numpy(), self.whole.weights.numpy(), self.picks.values, cuts
+        arrays = self.columns.kept.numpy(), self.whole.weights.numpy(), self.picks, cuts
         ends = np.linspace(0, cuts.shape[1] - 1, threads + 1).astype(int)
 
         def part(k: int) -> Array:
@@ -104,10 +99,25 @@ class SparseSums:
 
 
 @numba.njit(cache=True, nogil=True)
-def _mark(out: Array, picks: Array, offsets: Array) -> None:
-    for b in range(len(out)):
-        for i in picks[offsets[b] : offsets[b + 1]]:
-            out[b, i] = True
+def _cut(picks: Array, offsets: Array, events: int) -> Array:
+    """Put each toy's picks in order, and find where those of each block start."""
+    cuts = np.empty((len(offsets) - 1, -(-events // _BLOCK) + 1), np.int64)
+    for b in range(len(cuts)):
+        own = picks[offsets[b] : offsets[b + 1]]
+        if (own[1:] < own[:-1]).any():
+            own.sort()
+        cuts[b] = offsets[b] + np.searchsorted(own, np.arange(cuts.shape[1]) * _BLOCK)
+    return cuts
+
+
+@numba.njit(cache=True, nogil=True)
+def _clear(values: Array, start: int, picks: Array, cuts: Array) -> None:
+    """Zero each toy's values at its picks. The first column is the event `start`."""
+    stop = start + values.shape[1]
+    for b in range(len(values)):
+        for k in range(cuts[b, start // _BLOCK], cuts[b, -(-stop // _BLOCK)]):
+            if start <= picks[k] < stop:
+                values[b, picks[k] - start] = 0
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
