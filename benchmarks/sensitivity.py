@@ -24,7 +24,10 @@ def calibrated(events, expected, methods, toys):
 
 
 def half_and_full(simulation, expected, sigma, signals, toys, trials):
-    """One row for each of `signals`, {name: (events, yield with all the data)}."""
+    """One row for each of `signals`, {name: (events, yield with all the data)}.
+
+    A yield of None becomes the one that gives the published statistic a Z of about 2.5.
+    """
     scaled, *others = sources.as_published(simulation, *(events for events, _ in signals.values()))
     cells = {name: [] for name in signals}
     runs = (
@@ -34,6 +37,11 @@ def half_and_full(simulation, expected, sigma, signals, toys, trials):
     for events, samples, share, methods in runs:
         calibration = calibrated(events, share * expected, methods, toys)
         for (name, (_, count)), sample in zip(signals.items(), samples, strict=True):
+            if count is None:
+                tried = np.geomspace(15, 1000, 10)
+                study = hepgof.sensitivity(calibration, signal=sample, yields=tried.tolist(), trials=30)
+                medians = np.maximum.accumulate([outcome.median for outcome in study.outcomes])
+                signals[name] = signals[name][0], (count := round(np.interp(2.5, medians, tried)))
             (outcome,) = hepgof.sensitivity(
                 calibration, signal=sample, yields=share * count, trials=trials
             ).outcomes
@@ -88,7 +96,7 @@ def other_signals(choose):
 
 
 def shapes():
-    """Signals of other shapes. The boxes in two features were added after a look at these."""
+    """Signals of other shapes. The boxes and the small balls were added after a look at these."""
 
     def choose(pt1, pt2, eta1, eta2, dphi, mass):
         chance = np.random.default_rng(SEED).random(len(mass))
@@ -98,6 +106,11 @@ def shapes():
             "boosted pairs": ((np.abs(dphi) < 2) & (pt1 > 60), 60),
             "a hot spot in η1 and pT2": ((np.abs(eta1 - 1.7) < 0.1) & (np.abs(pt2 - 25) < 3), 150),
             "forward-backward tilt": (chance < (eta1 + eta2) / 4.8, 700),
+            "mass 65 to 70 GeV": ((mass > 65) & (mass < 70), 200),
+            "mass above 160 GeV": (mass > 160, 80),
+            "a gap of over 3 in η": (np.abs(eta1 - eta2) > 3, 50),
+            "pT1 over twice pT2": (pt1 > 2 * pt2, 250),
+            "soft and forward": ((pt1 < 30) & (eta1 > 1.5) & (eta2 > 1), 80),
         }
 
     other_signals(choose)
@@ -107,13 +120,17 @@ def unseen():
     """Signals that were first run after the default was fixed."""
 
     def choose(pt1, pt2, eta1, eta2, dphi, mass):
-        return {
-            "mass 65 to 70 GeV": ((mass > 65) & (mass < 70), 200),
-            "mass above 160 GeV": (mass > 160, 80),
-            "a gap of over 3 in η": (np.abs(eta1 - eta2) > 3, 50),
-            "pT1 over twice pT2": (pt1 > 2 * pt2, 250),
-            "soft and forward": ((pt1 < 30) & (eta1 > 1.5) & (eta2 > 1), 80),
+        masks = {
+            "mass 100 to 105 GeV": (mass > 100) & (mass < 105),
+            "mass 140 to 150 GeV": (mass > 140) & (mass < 150),
+            "pT2 above 70 GeV": pt2 > 70,
+            "pT1 of 58 to 62 GeV": (pt1 > 58) & (pt1 < 62),
+            "opposite η": np.abs(eta1 + eta2) < 0.15,
+            "Δφ of 2 to 2.4": (np.abs(dphi) > 2) & (np.abs(dphi) < 2.4),
+            "both muons in one endcap": (eta1 < -1.6) & (eta2 < -1.6),
+            "a cluster in four features": np.hypot(pt1 - 38, pt2 - 33) / 8 + np.hypot(eta1 - 1, eta2) < 0.5,
         }
+        return {name: (mask, None) for name, mask in masks.items()}
 
     other_signals(choose)
 

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from hepgof.model.scaling import typical_distances
@@ -14,6 +15,9 @@ from hepgof.types import Array
 
 _CENTERS = 500
 _LARGEST = 1 / 64  # the share of the events in the largest ball
+_SMALL_CENTERS = 4000
+_SMALL = 1 / 400  # the same, for the many small balls; together they hold each event about ten times
+_SMALL_FEATURES = range(2, 9)  # with more, events lie so far apart that the large balls do as well
 _FEW_BALLS = 1 / 4  # the same, where balls are few or on a grid
 _LONG = 3.3  # widths to the outermost 0.2% of events; a Gaussian has 2.9
 _PAIRED = 4
@@ -39,10 +43,14 @@ class Balls:
         first = min(first, most + 1)
         steps = int(np.log((most + 1) / first) / np.log(growth)) + 1
         ranks = np.unique(np.geomspace(first, most + 1, steps).round().astype(int)) - 1
-        squares = _factors(centers, used) @ np.column_stack([design.x, design.x**2, np.ones(len(design.x))]).T
-        squares.partition(most, axis=1)
-        nearest = np.sort(np.maximum(squares[:, : most + 1], 0), axis=1)
-        return cls(centers, used, np.sqrt(nearest[:, ranks]) + 1e-3)  # the margin keeps equal events together
+        if used.all() and most < 64:
+            distances = KDTree(design.x).query(centers, ranks + 1)[0]
+        else:
+            terms = np.column_stack([design.x, design.x**2, np.ones(len(design.x))])
+            squares = _factors(centers, used) @ terms.T
+            squares.partition(most, axis=1)
+            distances = np.sqrt(np.sort(np.maximum(squares[:, : most + 1], 0), axis=1)[:, ranks])
+        return cls(centers, used, distances + 1e-3)  # the margin keeps equal events together
 
     def members(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The row and the shell of every pair of a point and a centre whose largest ball holds it.
@@ -67,6 +75,8 @@ class Balls:
         """The number of shells."""
         return self.radii.size
 
+    count = cells  # of balls
+
     def holds(self, ball: int, x: Array) -> Array:
         """Which of these points are in a ball."""
         c = ball // self.radii.shape[1]
@@ -78,11 +88,16 @@ class Balls:
 
     def regions(self, shells: Tensor) -> Tensor:
         """Sums in shells, (B, balls), as sums in balls."""
-        return shells.reshape(len(shells), *self.radii.shape).cumsum(2, dtype=torch.float64).flatten(1)
+        steps = self.radii.shape[1]
+        within = torch.ones(steps, steps, dtype=torch.float64, device=shells.device).triu()
+        return (shells.double().reshape(-1, steps) @ within).reshape(len(shells), -1)  # faster than cumsum
 
 
 def local_balls(design: Design) -> dict[str, Balls]:
-    """Balls in all coordinates, and intervals in the one that makes each centre most unusual."""
+    """Balls in all coordinates, and intervals in the one that makes each centre most unusual.
+
+    A few hundred centres miss a tight cluster that lies between them, so small balls get thousands.
+    """
     x, near = design.x, float(typical_distances(design.x, [0.25])[0])
     most, line = min(_CENTERS, len(x)), x.shape[1] == 1
     covering = design.centers(near / 2 if line else near, (most + 1) // 2, 0, 99)
@@ -95,6 +110,11 @@ def local_balls(design: Design) -> dict[str, Balls]:
         used = np.arange(x.shape[1]) == _tail_shares(x, centers).argmin(axis=1)[:, None]
         _, first = np.unique(np.where(used, np.round(centers * 8), np.inf), axis=0, return_index=True)
         families[" in one feature"] = Balls.around(design, centers[first], used[first], _LARGEST)
+    if len(design.features) in _SMALL_FEATURES:
+        centers = np.unique(np.concatenate([covering, x[:_SMALL_CENTERS]]), axis=0)
+        families[" in small balls"] = Balls.around(
+            design, centers, np.ones(centers.shape, bool), _SMALL, 3, 2.5
+        )
     return families
 
 

@@ -47,6 +47,11 @@ class Boxes:
         """The number of bins in all pairs' histograms."""
         return len(self.pairs) * len(self.windows) ** 2
 
+    @property
+    def count(self) -> int:
+        """The number of boxes."""
+        return len(self.pairs) * self.windows.shape[1] ** 2
+
     def members(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Each point's row and cell, once for each pair."""
         bins, size = self._bins(x), len(self.windows)

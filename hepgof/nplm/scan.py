@@ -29,9 +29,10 @@ class LocalScan(Search):
     """The largest likelihood ratio for an excess or a deficit in any of many small regions.
 
     One channel has balls in all features, around centres that cover the reference and its tails; they double
-    in content from a few events up. One has intervals in a single feature, and with 3 to 8 features one has
-    boxes in each pair. A region compares its count with the reference's, at the fitted nuisances and with
-    the reference's own error: t is twice the log of that likelihood ratio. The toys supply the trials factor.
+    in content from a few events up. One has intervals in a single feature. With up to 8 features, one has
+    thousands of small balls, and one has boxes in each pair. A region compares its count with the
+    reference's, at the fitted nuisances and with the reference's own error: t is twice the log of that
+    likelihood ratio. The toys supply the trials factor.
 
     Args:
         device: "auto", "cpu" or "cuda".
@@ -72,7 +73,7 @@ class Scan(Statistic, DropsCaches):
     def __init__(self, design: Design, families: dict[str, Family], deficits: bool = True) -> None:
         self.coordinates, self.deficits = design.coordinates, deficits
         self.points = design.points(float(typical_distances(design.x, [0.25])[0]) / 32)
-        regions = 7 * max(family.cells for family in families.values())  # boxes outnumber their cells
+        regions = max(family.count for family in families.values())
         self.batch_size, self.on_gpu = (
             min(self.points.batch_size, _MOST_RATIOS // regions),
             self.points.on_gpu,

@@ -57,6 +57,15 @@ def test_a_bump_across_the_seam_of_an_angle_is_one_bump(rng):
     assert (result.alternative(np.array([[np.pi - 0.03, 0], [0.03 - np.pi, 0]])) > 0.5).all()
 
 
+def test_small_balls_see_tight_clusters_best(rng):
+    reference = hepgof.Reference(rng.uniform(size=(40_000, 4)), expected=6000)
+    calibration = hepgof.calibrate(reference, hepgof.LocalScan(), toys=99, rng=1)
+    clusters = rng.normal(rng.uniform(0.1, 0.9, (8, 1, 4)), 0.02, (8, 40, 4))
+    results = [calibration.evaluate(np.vstack([rng.uniform(size=(6000, 4)), extra])) for extra in clusters]
+    assert all(result.pvalue <= 0.05 for result in results)
+    assert sum(result.method == "LocalScan in small balls" for result in results) > len(results) / 2
+
+
 def test_sentinels_do_not_hide_a_shift(rng):
     def draw(n, shift):
         return np.column_stack([np.where(rng.random(n) < 0.6, -999, rng.normal(shift, 1, n)), np.ones(n)])
