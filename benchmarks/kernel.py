@@ -3,7 +3,8 @@
     python -m benchmarks.kernel 1D 5D 21D
 
 Falkon is timed where `nplm.LogFalkonNPLM` (mletizia/kernel-nplm) can be imported. It runs in float64, in a
-process of its own, with glibc told to keep freed memory, which is its fastest setting here.
+process of its own, with glibc told to keep freed memory. In 21D that takes over 20 GB; with tcmalloc
+preloaded and TCMALLOC_RELEASE_RATE=0 it takes less, and Falkon is faster still.
 """
 
 import argparse
