@@ -82,14 +82,14 @@ class NewtonStep(Statistic, DropsCaches):
             grid = grid if (grid[1] - grid[0]) / grid[2] < len(x) / 2 else None
         self.points = Points(model, model.features, np.asarray, method.device, grid)
         self.batch_size, self.on_gpu = self.points.batch_size, self.points.on_gpu
+        self.ridge = 4 * len(x) * self.penalty
         self.basis = KernelBasis.spanning(centers, sigma)
         if self.basis.rank > 64:
             outline, mass = self.points.outline()
             eigenvalues, basis = self.basis.spectrum(outline, 2 * mass)
-            ridge = 4 * len(x) * self.penalty
-            fewer = basis.truncated(eigenvalues, ridge, model.expected, _DROPPED)
-            whole = self.basis.precise_for(ridge, model.expected)  # triangular, so twice as fast to compute
-            self.basis = whole if whole.single and fewer.rank > 0.95 * whole.rank else fewer
+            fewer = basis.truncated(eigenvalues, self.ridge, model.expected, _DROPPED)
+            full = self.basis.precise_for(self.ridge, model.expected)  # triangular, so twice as fast
+            self.basis = full if full.single and fewer.rank > 0.95 * full.rank else fewer
 
     @cached_property
     def functions(self) -> Functions:
@@ -119,7 +119,7 @@ class NewtonStep(Statistic, DropsCaches):
         """The inverse of the expected matrix."""
         mass, whole = self.points.mass, self.whole
         matrix = 2 * (whole.second * (mass.sum() / whole.weights.sum()) if whole else self.columns.gram(mass))
-        matrix.diagonal().add_(4 * len(self.points.model.pool) * self.penalty)
+        matrix.diagonal().add_(self.ridge)
         return torch.linalg.inv(matrix)
 
     @cached_property
@@ -129,10 +129,10 @@ class NewtonStep(Statistic, DropsCaches):
         Each step leaves about the largest leverage of an event times the error before it. Where that is
         small and t is large, as for many events in many dimensions, one pass over the events is enough.
         """
-        points, ridge = self.points, 4 * len(self.points.model.pool) * self.penalty
+        points = self.points
         phi = self.functions(tensor(points.outline()[0][:4000], points.device)).double()
         leverage = float(((phi @ self.inverse) * phi).sum(1).max() * points.mass.max().clamp(min=1))
-        freedom = self.basis.rank - ridge * float(self.inverse.trace())
+        freedom = self.basis.rank - self.ridge * float(self.inverse.trace())
         return max(_TOLERANCE, 1.5e-4 * freedom / max(leverage, 0.02))
 
     def __call__(self, batch: Batch) -> Values:
