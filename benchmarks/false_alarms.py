@@ -17,7 +17,7 @@ from scipy import stats
 
 import hepgof
 from hepgof.inference.calibration import prepare
-from hepgof.model.auxiliary import fit_auxiliary
+from hepgof.model.auxiliary.measurements import fit_auxiliary
 
 TOYS = 19  # the data are then rejected at 5% when they top every toy
 SEED = 20270102

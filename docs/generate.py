@@ -13,10 +13,10 @@ import typer
 import hepgof
 from hepgof.analysis import Analysis, config, load_reference, named, reading
 from hepgof.cli import app
-from hepgof.inference.explain import Explanation
 from hepgof.processors import Collected, collect
 from hepgof.processors.expressions import functions, scope, syntax
 from hepgof.report import export, page, plots
+from hepgof.studies.explain import Explanation
 
 NOTICE = "<!-- Written by docs/generate.py from the code. Edit the code, and run it again. -->"
 SECTIONS = {

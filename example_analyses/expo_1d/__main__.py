@@ -10,7 +10,7 @@ from scipy import stats
 
 from example_analyses.common.script import launch
 from example_analyses.common.search import BACKGROUND, Search, Size
-from hepgof.model.randomness import stream
+from hepgof.numerics.randomness import stream
 
 SEARCH = Search(
     Path(__file__).parent,

@@ -11,9 +11,9 @@ from hepgof.analysis.config import Config, Simulated
 from hepgof.analysis.extraction import Extraction, Survey
 from hepgof.analysis.sources import Source, labelled
 from hepgof.errors import HepgofError, suggest
-from hepgof.model.nuisance import Nuisance
-from hepgof.model.reference import Reference
-from hepgof.model.sample import Sample, weights_of
+from hepgof.inputs.nuisance import Nuisance
+from hepgof.inputs.reference import Reference
+from hepgof.inputs.sample import Sample, weights_of
 from hepgof.processors.expressions.syntax import parse
 from hepgof.processors.joining import Dataset
 from hepgof.processors.pieces import NOMINAL, SEARCH, same

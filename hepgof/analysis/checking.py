@@ -8,7 +8,7 @@ from hepgof.analysis.assembly import require_yield
 from hepgof.analysis.config import Simulated
 from hepgof.analysis.inputs import Inputs
 from hepgof.errors import HepgofError
-from hepgof.model.simulation import MAX_EVENTS
+from hepgof.inputs.simulation import MAX_EVENTS
 from hepgof.processors.joining import join
 from hepgof.processors.pieces import NOMINAL, SEARCH, Chunk, Piece
 

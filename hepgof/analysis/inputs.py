@@ -16,11 +16,11 @@ from hepgof.analysis.named import entries_of
 from hepgof.analysis.sources import Source, data_source, simulation_sources
 from hepgof.errors import HepgofError, suggest
 from hepgof.inference.recommended import recommended_methods
+from hepgof.inputs.constraints import ControlRegion
+from hepgof.inputs.reference import Reference
+from hepgof.inputs.sample import Sample
 from hepgof.io import storage
 from hepgof.method import Method
-from hepgof.model.constraints import ControlRegion
-from hepgof.model.reference import Reference
-from hepgof.model.sample import Sample
 from hepgof.processors.joining import Dataset
 from hepgof.processors.pieces import NOMINAL, SEARCH, first_id
 from hepgof.processors.prediction import fill

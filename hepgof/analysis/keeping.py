@@ -80,17 +80,17 @@ class Resuming(Delegate):
     executor: Any = None
 
     def map_blocks(self, job: Any, blocks: Sequence[range], on_gpu: bool) -> Iterator[tuple[int, Table]]:
-        stem = storage.digest([job.at, job.model.seen])[:16]
+        stem = storage.digest([job.at, job.model.data_digest])[:16]
         paths = [self.folder / f"{stem}-{block.start}-{block.stop}.npz" for block in blocks]
         waiting = []
         for k, path in enumerate(paths):
             try:
-                table = Table(**storage.load(path, "block of toys"))
+                table = Table.from_stored(storage.load(path, "block of toys"))
             except HepgofError:
                 waiting.append(k)
             else:
                 yield k, table
         if waiting:
             for j, table in map_blocks(self.executor, job, [blocks[k] for k in waiting], on_gpu):
-                storage.save(paths[waiting[j]], "block of toys", vars(table))
+                storage.save(paths[waiting[j]], "block of toys", table.to_stored())
                 yield waiting[j], table

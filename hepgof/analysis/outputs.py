@@ -8,10 +8,10 @@ from hepgof.analysis.inputs import Inputs
 from hepgof.analysis.keeping import Stamp
 from hepgof.errors import HepgofError
 from hepgof.inference.calibration import Calibration
-from hepgof.inference.closure import Closure, ClosureCase
 from hepgof.inference.result import Result
 from hepgof.io import storage
 from hepgof.io.atomic import atomic, write_json
+from hepgof.studies.closure import Closure, ClosureCase
 
 _EVALUATED = "evaluated.json"
 _LISTED_FILES = 20  # of each sample, in the report
@@ -59,9 +59,9 @@ def write_pages(
     output: Path, config: Path, inputs: Inputs, calibration: Calibration, result: Result | None
 ) -> Path:
     """Write report.html and export.root; both are blind without a result."""
-    from hepgof.inference.explain import explain
     from hepgof.report.export import write_root
     from hepgof.report.page import write_report
+    from hepgof.studies.explain import explain
 
     blind, cutflow, explanation, study = result is None, inputs.prediction.cutflow, None, None
     if result is not None:

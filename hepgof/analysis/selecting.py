@@ -10,7 +10,7 @@ from hepgof.method import Method
 
 if TYPE_CHECKING:
     from hepgof.analysis.steps import Analysis
-    from hepgof.inference.selection import NetworkSelection
+    from hepgof.studies.selection import NetworkSelection
 
 
 def select(

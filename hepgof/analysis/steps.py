@@ -18,11 +18,11 @@ from hepgof.analysis.reading import read_config
 from hepgof.analysis.selecting import selected_methods
 from hepgof.errors import HepgofError
 from hepgof.inference.calibration import Calibration, calibrate
-from hepgof.inference.closure import Closure, closure
 from hepgof.inference.result import Result
+from hepgof.inputs.reference import Reference
 from hepgof.io import storage
-from hepgof.model.reference import Reference
 from hepgof.processors.dependencies import digest_of_files
+from hepgof.studies.closure import Closure, closure
 
 Location = str | os.PathLike[str]
 

@@ -8,11 +8,11 @@ import numpy as np
 from scipy import special
 
 from hepgof.classical.counting import Counter, counter_for
+from hepgof.inputs.histogram import Histogram
 from hepgof.method import Description, Method, Statistic, Values
 from hepgof.model.base import Batch, Model
-from hepgof.model.binning import checked
-from hepgof.model.counts import Counts, Fit
-from hepgof.model.histogram import Histogram
+from hepgof.model.bins.binning import checked
+from hepgof.model.bins.counts import BinnedFit, Counts
 from hepgof.types import Array
 
 _FEWEST = 7  # expected events in every bin, above which the χ² holds
@@ -70,7 +70,7 @@ class _Frozen(Statistic):
         return Values(statistic[:, None], converged=found.converged[:, None], fitted=found)
 
     def describe(self, batch: Batch, values: Values) -> list[Description]:
-        found: Fit = values.fitted
+        found: BinnedFit = values.fitted
         counts, ndof, statistic = found.counts, found.ndof(), float(values.statistic[0, 0])
         terms, expected = self.terms(counts, found.ratio)[0], (counts.base * found.ratio)[0]
         columns = {
@@ -94,7 +94,7 @@ class _Frozen(Statistic):
         pvalue = None if reason else float(special.chdtrc(ndof, statistic))
         return [Description(ndof if ndof > 0 else None, pvalue, details, notes=self.counter.notes(batch))]
 
-    def _withheld(self, found: Fit, ndof: int) -> str | None:
+    def _withheld(self, found: BinnedFit, ndof: int) -> str | None:
         """Why the χ² does not describe the null, if it does not."""
         if ndof <= 0:
             return "no degrees of freedom are left"

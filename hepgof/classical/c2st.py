@@ -11,9 +11,9 @@ from hepgof.errors import HepgofError, suggest
 from hepgof.lazy import DropsCaches
 from hepgof.method import Method, Statistic, Values
 from hepgof.model.base import Model
-from hepgof.model.events import EventModel
-from hepgof.model.randomness import stream
-from hepgof.model.scaling import Scaling, squared_distances, typical_distances
+from hepgof.model.events.model import EventModel
+from hepgof.numerics.randomness import stream
+from hepgof.numerics.scaling import Scaling, squared_distances, typical_distances
 from hepgof.types import Array
 
 _METRICS = ("accuracy", "auc")
@@ -64,14 +64,14 @@ class Classifiers(Statistic, DropsCaches):
         self.method, self.model, self.reshapes = method, model, reshapes(model)
         self.channels = (f"C2ST {method.metric}{' in sample' * method.in_sample}",)
         self.batch_size = int(np.clip(2**22 // len(model.pool), 4, 256))
-        x = model.pool.x[model.design][:, model.features]
+        x = model.pool.x[model.set_aside][:, model.features]
         self.scaling = Scaling.of(x)
         scaled = self.scaling(x)
         self.centers = scaled[: min(_CENTERS_PER_FEATURE * x.shape[1], _MOST_CENTERS)].astype(np.float32)
         widths = np.resize(typical_distances(scaled, _WIDTHS), len(self.centers))
         self.exponents = (-0.5 / widths**2).astype(np.float32)
-        mass = model.pool.mass[model.design].clip(0) + 1e-300
-        covariance = np.cov(self._raw(x).T, aweights=mass, bias=True)
+        yields = model.pool.yields[model.set_aside].clip(0) + 1e-300
+        covariance = np.cov(self._raw(x).T, aweights=yields, bias=True)
         variances, axes = np.linalg.eigh(covariance)
         ridge = _RIDGE * np.diag(covariance)[x.shape[1] :].mean() + 1e-12
         kept = variances >= min(ridge / 10, variances[-1])

@@ -7,26 +7,27 @@ from typing import Any
 import numpy as np
 
 from hepgof.errors import HepgofError
-from hepgof.model.base import Constraint, Model
-from hepgof.model.binning import Boxes, Grid, choose_bins, default_count
-from hepgof.model.counts import Counts, Fit, bin_weights, fit, typical_weights
-from hepgof.model.effects import Effect, Floating, Numeric, Templates
-from hepgof.model.neighbourhoods import effective_size
-from hepgof.model.prediction import require_expected, require_positive
-from hepgof.model.regions import Regions
+from hepgof.model.base import Model
+from hepgof.model.bins.bin_layout import BinLayout
+from hepgof.model.bins.binning import EqualBoxes, Grid, choose_bins, default_count
+from hepgof.model.bins.counts import BinnedFit, Counts, bin_weights, fit, typical_weights
+from hepgof.model.bins.effects import Effect, Floating, Numeric, Templates
+from hepgof.model.bins.prediction import require_expected, require_positive
+from hepgof.numerics.gaussian import GaussianTerm
+from hepgof.numerics.neighbourhoods import effective_size
 
 
 class Counter(ABC):
     """The bins of a model, and the fit of a batch in them."""
 
-    regions: Regions
+    regions: BinLayout
 
     def __init__(self, model: Model) -> None:
         self.normalised = model.reference.expected is not None
         self.details: dict[str, Any] = {}
 
     @abstractmethod
-    def fit(self, batch: Any) -> Fit:
+    def fit(self, batch: Any) -> BinnedFit:
         """The batch's counts, fitted."""
 
     def notes(self, batch: Any) -> tuple[str, ...]:
@@ -48,33 +49,36 @@ class _Binned(Counter):
         super().__init__(model)
         self.regions = model.prediction.regions
 
-    def fit(self, batch: Any) -> Fit:
+    def fit(self, batch: Any) -> BinnedFit:
         return batch.fit
 
 
 class _Events(Counter):
     def __init__(self, model: Any, bins: Any) -> None:
         super().__init__(model)
-        mass, size = model.mass, len(model.auxiliary.names)
+        yields, size = model.yields, len(model.auxiliary.names)
         effective = np.inf if model.exact else effective_size(model.simulation.weights)
-        count = min(default_count(model.expected, effective), max(len(mass) // 5, 2))
-        locate = choose_bins(bins, model.pool.x, mass, model.labels, model.features, count, boxes=True)
-        self.regions, self.exact = Regions.of(locate.histogram), model.exact
+        count = min(default_count(model.expected, effective), max(len(yields) // 5, 2))
+        locate = choose_bins(bins, model.pool.x, yields, model.labels, model.features, count, boxes=True)
+        self.regions, self.exact = BinLayout.of(locate.histogram), model.exact
         self.cells = model.cells(len(self.regions), locate)
-        if isinstance(locate, Boxes):
+        if isinstance(locate, EqualBoxes):
             self.details = {"boxes": locate.limits}
-        nominal, kept = self.cells.sums(mass), mass / np.where(model.pool.mass != 0, model.pool.mass, 1)
+        nominal, kept = (
+            self.cells.sums(yields),
+            yields / np.where(model.pool.yields != 0, model.pool.yields, 1),
+        )
         self.typical = typical_weights(nominal, self.cells.sums(model.pool.weights**2 * kept))
         logs = np.zeros((2, size, len(nominal)))
         for side, k in np.ndindex(2, size):
-            varied = self.cells.sums(mass * model.ratio((1 - 2 * side) * np.eye(size)[k]))
+            varied = self.cells.sums(yields * model.ratio((1 - 2 * side) * np.eye(size)[k]))
             ratio = np.full(len(nominal), varied.sum() / nominal.sum())
             logs[side, k] = np.log(np.divide(varied, nominal, out=ratio, where=(nominal > 0) & (varied > 0)))
         effect = Templates((logs[0] - logs[1]) / 2, logs[0] + logs[1])
         self.effect: Effect = effect if model.tests_rate else Floating(effect)
         self.size = size
 
-    def fit(self, batch: Any) -> Fit:
+    def fit(self, batch: Any) -> BinnedFit:
         values, size = batch.reference(self.cells), self.size
         weight = np.zeros((1, values.shape[1]))
         if not self.exact:
@@ -83,7 +87,7 @@ class _Events(Counter):
         if batch.toys is None and self.exact:
             require_positive(self.regions, values[0])
             require_expected(self.regions, counts, np.ones(values.shape[1]))
-        constraint = Constraint(
+        constraint = GaussianTerm(
             batch.constraint.center[:, :size], batch.constraint.precision[:, :size, :size]
         )
         return fit(counts, self.effect, constraint, batch.at[:size])
@@ -109,14 +113,14 @@ class _Density(Counter):
         count = max(default_count(model.expected), model.morphing.free + 2)
         grid = choose_bins(bins, x, np.ones(len(x)), model.labels, model.features, count, boxes=False)
         assert isinstance(grid, Grid)
-        self.regions, self.ones = Regions.of(grid.histogram), np.ones((1, grid.histogram.values.size))
+        self.regions, self.ones = BinLayout.of(grid.histogram), np.ones((1, grid.histogram.values.size))
         self.cells = model.cells(len(self.regions), grid)
         steps = 1e-3 * model.errors(model.center) if len(model.center) else np.empty(0)
         self.yields = partial(model.bin_yields, grid.cuts)
         self.effect = Numeric(self.yields, steps, np.array(model.morphing.limits))
         self.floating = not model.tests_rate
 
-    def fit(self, batch: Any) -> Fit:
+    def fit(self, batch: Any) -> BinnedFit:
         counts, effect = Counts(batch.data(self.cells), self.ones, 0 * self.ones), self.effect
         found = fit(counts, Floating(effect) if self.floating else effect, batch.constraint, batch.at)
         if batch.toys is None:

@@ -14,7 +14,7 @@ from hepgof.classical.transform import Transform, Transformed
 from hepgof.errors import HepgofError, suggest
 from hepgof.method import Description, Method, Statistic, Values
 from hepgof.model.base import Model
-from hepgof.model.density_batch import DensityBatch
+from hepgof.model.density.batch import DensityBatch
 from hepgof.types import Array
 
 MAX_POINTS = 16_384

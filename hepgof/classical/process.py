@@ -10,9 +10,9 @@ from hepgof.classical.orthants import Orthants, widened
 from hepgof.classical.toy_weights import ToyWeights, most_toys
 from hepgof.lazy import DropsCaches
 from hepgof.method import Description, Statistic, Values
-from hepgof.model.batches import EventBatch
-from hepgof.model.density_batch import DensityBatch
-from hepgof.model.randomness import stream
+from hepgof.model.density.batch import DensityBatch
+from hepgof.model.events.batches import EventBatch
+from hepgof.numerics.randomness import stream
 from hepgof.types import Array
 
 
@@ -101,9 +101,9 @@ class AgainstEvents(OnCorners):
     """G is that of each toy's own simulated events."""
 
     def corners(self) -> Array:
-        rows = self.model.design
-        mass = self.model.pool.mass[rows].clip(0) + 1e-300
-        chosen = stream(self.model.seed, "corners").choice(rows, self.method.points, p=mass / mass.sum())
+        rows = self.model.set_aside
+        yields = self.model.pool.yields[rows].clip(0) + 1e-300
+        chosen = stream(self.model.seed, "corners").choice(rows, self.method.points, p=yields / yields.sum())
         return self.model.pool.x[chosen]
 
     @cached_property

@@ -21,14 +21,14 @@ from scipy import special
 from hepgof.classical.edf import EDFTest
 from hepgof.classical.orthants import Orthants
 from hepgof.classical.process import OnCorners
+from hepgof.distributions.distribution import sobol
 from hepgof.errors import HepgofError
 from hepgof.method import Values
-from hepgof.model.batches import segment_sums
-from hepgof.model.density import DensityModel
-from hepgof.model.density_batch import DensityBatch
-from hepgof.model.laws import sobol
-from hepgof.model.morphing import FLOOR
-from hepgof.model.quadrature import Quadrature
+from hepgof.model.density.batch import DensityBatch
+from hepgof.model.density.model import DensityModel
+from hepgof.model.density.morphing import FLOOR
+from hepgof.model.density.quadrature import Quadrature
+from hepgof.model.events.batches import segment_sums
 from hepgof.types import Array
 
 _LEVELS = (1 - np.cos(np.linspace(0, np.pi, 65))) / 2  # where the marginals are tabulated

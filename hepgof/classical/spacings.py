@@ -13,7 +13,7 @@ from hepgof.classical.transform import Transform, Transformed
 from hepgof.errors import HepgofError
 from hepgof.method import Method, Statistic, Values
 from hepgof.model.base import Model
-from hepgof.model.randomness import stream
+from hepgof.numerics.randomness import stream
 from hepgof.types import Array
 
 MAX_RPS_EVENTS = 50_000

@@ -6,10 +6,10 @@ import numpy as np
 
 from hepgof.errors import HepgofError
 from hepgof.model.base import Model
-from hepgof.model.batches import EventBatch
-from hepgof.model.binned import BinnedModel
-from hepgof.model.events import EventModel
-from hepgof.model.pool import Ragged
+from hepgof.model.events.batches import EventBatch
+from hepgof.model.events.model import EventModel
+from hepgof.model.histograms.model import HistogramModel
+from hepgof.numerics.ragged import Ragged
 from hepgof.types import Array
 
 
@@ -55,5 +55,5 @@ def most_toys(model: Model) -> int:
 
 def require_events(model: Model, method: object) -> None:
     """Refuse a histogram."""
-    if isinstance(model, BinnedModel):
+    if isinstance(model, HistogramModel):
         raise HepgofError(f"{type(method).__name__} needs events, not a histogram; use Pearson or Deviance")

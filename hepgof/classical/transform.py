@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from hepgof.classical.toy_weights import ToyWeights
+from hepgof.distributions.distribution import Mask
 from hepgof.lazy import DropsCaches
-from hepgof.model.batches import EventBatch
-from hepgof.model.density_batch import DensityBatch, padded, real_rows
-from hepgof.model.laws import Mask
+from hepgof.model.density.batch import DensityBatch, padded, real_rows
+from hepgof.model.events.batches import EventBatch
 from hepgof.types import Array
 
 

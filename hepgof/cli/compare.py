@@ -83,7 +83,7 @@ def compare(
     result, explanation = replace(result, notes=(*notes, *result.notes)), None
     record = result.to_dict()
     if null.kind == "events":
-        from hepgof.inference.explain import explain
+        from hepgof.studies.explain import explain
 
         explanation = explain(result, observed, calibration, identities=identities)
         record |= {"features": list(null.features), "explanation": explanation.to_dict()}
@@ -126,9 +126,9 @@ def _read(
 ) -> tuple[Any, Any, Any, tuple[str, ...]]:
     """The data, the Reference, the data's event numbers, and notes."""
     from hepgof.cli.pairing import Choice, pair
+    from hepgof.inputs.reference import Reference
     from hepgof.io.columns import Table
     from hepgof.io.tables import opened
-    from hepgof.model.reference import Reference
 
     with opened(data) as observed, opened(reference) as source:
         if isinstance(observed, Table) != isinstance(source, Table):

@@ -11,8 +11,8 @@ from hepgof.cli.console import progress_bar, say
 from hepgof.errors import HepgofError
 
 if TYPE_CHECKING:
-    from hepgof.inference.monitoring import Monitor
-    from hepgof.inference.verdict import Verdict
+    from hepgof.monitoring.monitor import Monitor
+    from hepgof.monitoring.verdict import Verdict
 
 EXIT_CODES = {"alarm": 3, "could not test": 4}  # the first that occurs in this order is the command's
 _FEWEST_TO_BE_SORTED = 50
@@ -34,7 +34,7 @@ def calibrate_monitor(
 ) -> None:
     """Learn from good runs what `hepgof monitor` should expect."""
     from hepgof.cli.pairing import split
-    from hepgof.inference.monitoring import Monitor
+    from hepgof.monitoring.monitor import Monitor
 
     if output.exists():  # it could be a run's data
         try:
@@ -76,7 +76,7 @@ def monitor(
 
 
 def _load(path: Path) -> Any:
-    from hepgof.inference.monitoring import Monitor
+    from hepgof.monitoring.monitor import Monitor
 
     try:
         return Monitor.load(path)
@@ -92,9 +92,9 @@ def _load(path: Path) -> Any:
 def _verdicts(
     watcher: "Monitor | Any", files: list[str], false_alarm: float | None, aggregate: bool
 ) -> Iterator[tuple[str, "Verdict"]]:
-    from hepgof.inference.monitoring import Monitor
-    from hepgof.inference.verdict import DEFAULT_FALSE_ALARM, Verdict, checked_rate, verdict_of
     from hepgof.io.tables import read
+    from hepgof.monitoring.monitor import Monitor
+    from hepgof.monitoring.verdict import DEFAULT_FALSE_ALARM, Verdict, checked_rate, verdict_of
 
     if isinstance(watcher, Monitor):
         for group in [files] if aggregate else [[path] for path in files]:
@@ -114,8 +114,8 @@ def _verdicts(
 
 
 def _events(path: str, columns: Any) -> Any:
+    from hepgof.inputs.sample import Sample
     from hepgof.io.tables import read
-    from hepgof.model.sample import Sample
 
     if not isinstance(events := read(path, columns), Sample):
         raise HepgofError(f"{path} is binned, and this monitor takes events")

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from hepgof.errors import HepgofError
+from hepgof.inputs.sample import Sample
 from hepgof.io.columns import Table, require_size
 from hepgof.io.invalid import Policy, Screen
-from hepgof.model.sample import Sample
 from hepgof.types import Array
 
 MAX_UNCHOSEN = 100  # columns that are tested without being named

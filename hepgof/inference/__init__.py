@@ -1,1 +1,1 @@
-"""Calibration, p-values, results and studies."""
+"""Calibration, toys, p-values and results."""

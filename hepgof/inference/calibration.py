@@ -12,17 +12,17 @@ from hepgof.errors import HepgofError
 from hepgof.inference.judging import distinct, judge, with_outside
 from hepgof.inference.recommended import recommended_methods
 from hepgof.inference.result import Result
-from hepgof.inference.thrown import Thrown
+from hepgof.inference.stored_toys import StoredToys
 from hepgof.inference.toys import Job, Table, part_of, throw
+from hepgof.inputs.bare import refuse_counts, refuse_counts_in
+from hepgof.inputs.reference import Reference, is_histogram, kind_of, require_usable
+from hepgof.inputs.sample import Sample
 from hepgof.io import storage
 from hepgof.lazy import DropsCaches
 from hepgof.method import Method, Statistic
-from hepgof.model.bare import refuse_counts, refuse_counts_in
 from hepgof.model.base import Model, Observation
 from hepgof.model.build import build_model
-from hepgof.model.randomness import seed_from
-from hepgof.model.reference import Reference, is_histogram, kind_of, require_usable
-from hepgof.model.sample import Sample
+from hepgof.numerics.randomness import seed_from
 from hepgof.types import Array, Progress
 
 MAX_TOYS = 100_000_000
@@ -40,7 +40,7 @@ class Calibration(DropsCaches):
     methods: tuple[Method, ...]
     seed: int
     toys: int
-    thrown: Thrown | None = None
+    thrown: StoredToys | None = None
     trusted: bool = True  # the toys were thrown by this code, or have been checked against it
 
     def evaluate(self, data: Any, *, executor: Any = None, progress: Progress | None = None) -> Result:
@@ -111,7 +111,7 @@ class Calibration(DropsCaches):
         if self.thrown is None:
             return replace(self, toys=total)
         self._require_whole()
-        if not (self.thrown.serves(job.at, job.model.seen) and self.thrown.reproduced_by(job)):
+        if not (self.thrown.serves(job.at, job.model.data_digest) and self.thrown.reproduced_by(job)):
             raise HepgofError("the stored toys were thrown for other data or by other code; calibrate again")
         table = Table.join([self.thrown.table, throw(job, range(self.toys, total), executor, progress)])
         return replace(self, toys=total, thrown=replace(self.thrown, table=table), trusted=True)
@@ -130,13 +130,13 @@ class Calibration(DropsCaches):
             raise HepgofError("there are no shards to merge")
         if not parts:
             return first
-        return replace(first, thrown=Thrown.join(parts, first.toys), trusted=False)
+        return replace(first, thrown=StoredToys.join(parts, first.toys), trusted=False)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the reference, the methods and the toys to one file, atomically and without pickle."""
         content = {"reference": self.reference, "methods": self.methods, "seed": self.seed, "toys": self.toys}
         if self.thrown is not None:
-            content["thrown"] = vars(self.thrown) | {"table": vars(self.thrown.table)}
+            content["thrown"] = self.thrown.to_stored()
         storage.save(path, "calibration", content)
 
     @classmethod
@@ -144,7 +144,7 @@ class Calibration(DropsCaches):
         """Read what `save` wrote."""
         content = storage.load(path, "calibration")
         if thrown := content.pop("thrown", None):
-            thrown = Thrown(**thrown | {"table": Table(**thrown["table"])})
+            thrown = StoredToys.from_stored(thrown)
         return cls(**content, thrown=thrown, trusted=False)
 
     @cached_property
@@ -190,14 +190,14 @@ class Calibration(DropsCaches):
             return None
         if self.reference.kind == "events":
             return self._range
-        from hepgof.model.outside import Range
+        from hepgof.model.events.outside import Range
 
         shifts = any(nuisance.has_shape for nuisance in self.reference.nuisances)  # it could move an edge
         return None if shifts else Range(model.as_events())
 
     @cached_property
     def _range(self) -> Any:
-        from hepgof.model.outside import Range
+        from hepgof.model.events.outside import Range
 
         return Range(self.model.as_events())
 
@@ -212,7 +212,7 @@ class Calibration(DropsCaches):
         """The toys for a job, stored or new, and a note if they are not the blind ones."""
         where = " at the fitted parameters" if len(job.at) and reason else ""
         notes = [f"The toys are {job.model.scheme}{where}, because {reason}."] if reason else []
-        if self.thrown is not None and self.thrown.serves(job.at, job.model.seen):
+        if self.thrown is not None and self.thrown.serves(job.at, job.model.data_digest):
             if self.trusted or self.thrown.reproduced_by(job):
                 self.trusted = True
                 return self.thrown.table, notes
@@ -255,8 +255,8 @@ def calibrate(
         numbers = part_of(numbers, *shard)
     if data is not None or calibration.model.blind:
         job = calibration.job_for(data)
-        calibration.thrown = Thrown(
-            numbers.start, throw(job, numbers, executor, progress), job.at, job.model.seen
+        calibration.thrown = StoredToys(
+            numbers.start, throw(job, numbers, executor, progress), job.at, job.model.data_digest
         )
     return calibration
 

@@ -13,7 +13,7 @@ from hepgof.inference.result import Result
 from hepgof.inference.toys import Table
 from hepgof.method import Description, Statistic, Values
 from hepgof.model.base import Observation
-from hepgof.model.likelihood import invert
+from hepgof.numerics.likelihood import invert
 
 
 def distinct(names: Sequence[str]) -> list[str]:

@@ -1,8 +1,8 @@
 """The methods that run when the user names none."""
 
+from hepgof.inputs.reference import Reference
+from hepgof.inputs.sample import Sample
 from hepgof.method import Method
-from hepgof.model.reference import Reference
-from hepgof.model.sample import Sample
 
 
 def recommended_methods(reference: Reference) -> tuple[Method, ...]:
@@ -11,8 +11,8 @@ def recommended_methods(reference: Reference) -> tuple[Method, ...]:
         from hepgof.classical.binned import Deviance
 
         return (Deviance(),)
-    from hepgof.nplm.kernel import FeatureNPLM, KernelNPLM
-    from hepgof.nplm.scan import LocalScan, TailScan
+    from hepgof.search.kernels.kernel import FeatureNPLM, KernelNPLM
+    from hepgof.search.scans.scan import LocalScan, TailScan
 
     return (KernelNPLM(), LocalScan(), TailScan(), *([FeatureNPLM()] if _dimension(reference) > 1 else []))
 
@@ -20,7 +20,7 @@ def recommended_methods(reference: Reference) -> tuple[Method, ...]:
 def _dimension(reference: Reference) -> int:
     source = reference.source
     if reference.kind == "density":
-        from hepgof.model.parametric import Parametric
+        from hepgof.distributions.parametric import Parametric
 
         return len(reference.features or ()) or Parametric.of(source).law.dimension
     return len(reference.features or (source if isinstance(source, Sample) else source[0].events).labels)

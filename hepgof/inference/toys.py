@@ -1,6 +1,6 @@
 """The toy loop."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -10,6 +10,8 @@ from hepgof.inference.executors import map_blocks
 from hepgof.method import Statistic, Values
 from hepgof.model.base import Batch, Model
 from hepgof.types import Array, Progress
+
+_STORED = ("statistic", "standard", "delta", "converged")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,15 @@ class Table:
     def join(cls, tables: Sequence["Table"]) -> "Table":
         """Tables of successive toys, end to end."""
         return cls(*(np.concatenate([getattr(table, f.name) for table in tables]) for f in fields(cls)))
+
+    def to_stored(self) -> dict[str, Array]:
+        """What a file holds. The keys belong to the format, whatever the fields are called."""
+        return dict(zip(_STORED, (self.statistic, self.standard, self.delta, self.converged), strict=True))
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Array]) -> "Table":
+        """The table that `to_stored` described."""
+        return cls(*(stored[key] for key in _STORED))
 
     def __len__(self) -> int:
         return len(self.statistic)

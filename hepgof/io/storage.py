@@ -16,9 +16,9 @@ import numpy as np
 
 import hepgof
 from hepgof.errors import HepgofError
+from hepgof.inputs.reference import kind_of
+from hepgof.inputs.sample import Sample
 from hepgof.io.atomic import atomic
-from hepgof.model.reference import kind_of
-from hepgof.model.sample import Sample
 from hepgof.types import Array
 
 FORMAT_VERSION = 1

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from hepgof.errors import HepgofError
+from hepgof.inputs.sample import MAX_COLUMNS, Sample
 from hepgof.io import formats
 from hepgof.io.columns import MAX_VALUES, Table, require_size
 from hepgof.io.opening import readable
-from hepgof.model.sample import MAX_COLUMNS, Sample
 
 
 def _read_text(file: IO[bytes], label: str, name: str | None) -> Table:

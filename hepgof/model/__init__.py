@@ -1,1 +1,1 @@
-"""The null hypothesis: samples, references, nuisances, auxiliary fits and toys."""
+"""The null hypothesis, ready to draw toys, behind one interface."""

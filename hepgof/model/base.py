@@ -5,47 +5,22 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from hepgof.errors import HepgofError
-from hepgof.model.reference import Reference
-from hepgof.model.sample import Sample
+from hepgof.inputs.reference import Reference
+from hepgof.inputs.sample import Sample
+from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.types import Array
 
 if TYPE_CHECKING:
-    from hepgof.model.auxiliary import Auxiliary
-    from hepgof.model.events import EventModel
-
-
-@dataclass(frozen=True, eq=False)
-class Constraint:
-    """What the auxiliary data of B toys say about K nuisances: a Gaussian each.
-
-    Free nuisances have zero rows in `precision`, whose first axis is 1 where all toys share it.
-    """
-
-    center: Array  # (B, K)
-    precision: Array  # (B or 1, K, K)
-
-    def pull(self, nu: Array) -> Array:
-        """The gradient of the negative log-likelihood at `nu`, (B, K)."""
-        return np.matmul(self.precision, (nu - self.center)[..., None])[..., 0]
-
-    def chi2(self, nu: Array) -> Array:
-        """Twice the negative log-likelihood at `nu`, from its minimum, (B,)."""
-        return ((nu - self.center) * self.pull(nu)).sum(axis=1)
-
-    def widened(self, more: int) -> "Constraint":
-        """The constraint with `more` free parameters at its end."""
-        center = np.pad(self.center, ((0, 0), (0, more)))
-        return Constraint(center, np.pad(self.precision, ((0, 0), (0, more), (0, more))))
+    from hepgof.model.auxiliary.measurements import Auxiliary
+    from hepgof.model.events.model import EventModel
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
     """Several toys, or the observed data as a batch of one."""
 
-    constraint: Constraint
+    constraint: GaussianTerm
     toys: range | None  # None for the observed data
 
     def __len__(self) -> int:
@@ -79,7 +54,7 @@ class Model(ABC):
     auxiliary: "Auxiliary"  # the parameters' names, and their fit to the auxiliary measurements
     expected: float  # the nominal yield
     blind: bool = True  # whether toys can be drawn before the data are seen
-    seen: str = ""  # a digest of the data, where its toys are made from them
+    data_digest: str = ""  # a digest of the data, where its toys are made from them
     scheme: str  # how toys are drawn, in a few words
     batch_size: int  # how many toys to draw at once
     notes: tuple[str, ...] = ()  # what the user should know about the reference

@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from hepgof.distributions.distribution import Distribution
+from hepgof.distributions.parametric import Parametric
 from hepgof.errors import HepgofError
+from hepgof.inputs.reference import kind_of
+from hepgof.inputs.sample import Sample, weights_of
 from hepgof.model.base import Batch, Model
-from hepgof.model.binned import BinnedBatch, BinnedModel
-from hepgof.model.density import DensityModel
-from hepgof.model.laws import Law
-from hepgof.model.neighbourhoods import effective_size
-from hepgof.model.parametric import Parametric
-from hepgof.model.pool import Pool, Ragged
-from hepgof.model.prediction import require_positive
-from hepgof.model.randomness import stream
-from hepgof.model.reference import kind_of
-from hepgof.model.sample import Sample, weights_of
+from hepgof.model.bins.prediction import require_positive
+from hepgof.model.density.model import DensityModel
+from hepgof.model.events.pool import Pool
+from hepgof.model.histograms.model import BinnedBatch, HistogramModel
+from hepgof.numerics.neighbourhoods import effective_size
+from hepgof.numerics.ragged import Ragged
+from hepgof.numerics.randomness import stream
 from hepgof.types import Array
 
 Ratio = Callable[[Array], Array]
@@ -57,7 +58,7 @@ class Injection(ABC):
 
 def injection_of(source: Any, model: Model, events: float, instead: bool) -> Injection:
     """The injection of a source that has the reference's form."""
-    if isinstance(model, BinnedModel):
+    if isinstance(model, HistogramModel):
         regions = model.prediction.regions
         contents = regions.read(source, "the injected histogram", every=instead).values
         require_positive(regions, contents, "the injected histogram")
@@ -78,26 +79,26 @@ def injection_of(source: Any, model: Model, events: float, instead: bool) -> Inj
             f"the alternative is worth {has:,.0f} events and each trial takes {events:,.0f}, so its own "
             "fluctuation would count as a signal; give more events, or a smaller size"
         )
-    mass = Pool.of(sample.values, weights_of(sample)).mass
-    return _FromSample(events, instead, sample.values, mass / mass.sum() if np.ptp(mass) else None)
+    yields = Pool.of(sample.values, weights_of(sample)).yields
+    return _FromSample(events, instead, sample.values, yields / yields.sum() if np.ptp(yields) else None)
 
 
 @dataclass(frozen=True, eq=False)
 class _Binned(Injection):
     shares: Array
 
-    def __call__(self, model: BinnedModel, batch: BinnedBatch) -> Batch:
+    def __call__(self, model: HistogramModel, batch: BinnedBatch) -> Batch:
         mean, size, data = self._means(model, batch.at)[1], model.reference.size, batch.counts.data.copy()
         for row, toy in zip(data, batch.toys or (), strict=True):
             rng = stream(model.seed, "injection", toy)
             row[: len(mean)] = rng.multinomial(size, mean / mean.sum()) if size else rng.poisson(mean)
         return replace(batch, counts=replace(batch.counts, data=data))
 
-    def divergence(self, model: BinnedModel, ratio: Ratio | None) -> float:
+    def divergence(self, model: HistogramModel, ratio: Ratio | None) -> float:
         null, mean = self._means(model, model.auxiliary.values)
         return float(special.rel_entr(mean, null * model.expected / null.sum()).sum())
 
-    def _means(self, model: BinnedModel, at: Array) -> tuple[Array, Array]:
+    def _means(self, model: HistogramModel, at: Array) -> tuple[Array, Array]:
         null = (model.prediction.base * model.prediction.ratio(at))[: len(self.shares)]
         return null, null * self.kept(model) / model.expected + self.events * self.shares
 
@@ -134,13 +135,13 @@ class Unbinned(Injection):
         total = self.events * log_ratio(self.draw(stream(model.seed, "ideal"), 100_000)).mean()
         if kept:
             pool = model.as_events().pool
-            total += kept * np.average(log_ratio(pool.x), weights=pool.mass)
+            total += kept * np.average(log_ratio(pool.x), weights=pool.yields)
         return float(total)
 
 
 @dataclass(frozen=True, eq=False)
 class _FromLaw(Unbinned):
-    law: Law
+    law: Distribution
     values: Array
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:

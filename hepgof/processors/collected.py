@@ -7,10 +7,10 @@ from itertools import groupby
 from typing import Any, Literal
 
 from hepgof.errors import HepgofError, suggest
+from hepgof.inputs.nuisance import Nuisance
+from hepgof.inputs.reference import Reference
+from hepgof.inputs.sample import Sample
 from hepgof.io.invalid import Policy
-from hepgof.model.nuisance import Nuisance
-from hepgof.model.reference import Reference
-from hepgof.model.sample import Sample
 from hepgof.processors.joining import Dataset, join
 from hepgof.processors.pieces import ALL_EVENTS, NOMINAL, SEARCH, Chunk, Piece, same
 from hepgof.processors.prediction import scaled_process, shape_nuisances, shapes_of
@@ -76,7 +76,7 @@ class Collected:
 
     def data(self, *datasets: str, **policy: Any) -> Sample:
         """The events of these datasets, as the data of a test. An only dataset need not be named."""
-        from hepgof.model.sample import join as end_to_end
+        from hepgof.inputs.sample import join as end_to_end
 
         if not datasets and len(self.datasets) != 1:
             raise HepgofError(f"name the datasets that are the data, among {', '.join(self.datasets)}")

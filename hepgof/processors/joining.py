@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from hepgof.errors import HepgofError
+from hepgof.inputs.sample import Sample
 from hepgof.io.invalid import Policy, Screen
-from hepgof.model.sample import Sample
 from hepgof.processors.pieces import NOMINAL, SEARCH, Piece
 from hepgof.types import Array
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hepgof.errors import HepgofError
-from hepgof.model.nuisance import Nuisance
-from hepgof.model.sample import Process, Sample, weights_of
+from hepgof.inputs.nuisance import Nuisance
+from hepgof.inputs.sample import Process, Sample, weights_of
 
 if TYPE_CHECKING:
     import hist

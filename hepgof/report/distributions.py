@@ -8,9 +8,7 @@ from matplotlib.figure import Figure
 from scipy import special
 
 from hepgof.errors import HepgofError
-from hepgof.inference.explain import Explanation, Quantity, values_of
-from hepgof.inference.projections import Projection
-from hepgof.model.sample import weights_of
+from hepgof.inputs.sample import weights_of
 from hepgof.report.style import (
     BLUE,
     GREY,
@@ -23,6 +21,8 @@ from hepgof.report.style import (
     styled,
     two_panels,
 )
+from hepgof.studies.explain import Explanation, Quantity, values_of
+from hepgof.studies.projections import Projection
 from hepgof.types import Array
 
 _MOST_FEATURES = 20

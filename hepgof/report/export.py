@@ -11,9 +11,9 @@ import numpy as np
 import uproot
 
 from hepgof.errors import HepgofError
-from hepgof.inference.projections import Projection
 from hepgof.inference.result import Result
 from hepgof.io.atomic import atomic
+from hepgof.studies.projections import Projection
 from hepgof.types import Array
 
 

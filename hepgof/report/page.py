@@ -14,17 +14,17 @@ import numpy as np
 
 from hepgof import __version__
 from hepgof.inference.calibration import Calibration
-from hepgof.inference.closure import Closure
-from hepgof.inference.explain import Explanation, explain
-from hepgof.inference.projections import Projection
 from hepgof.inference.pvalues import fit_chi_square
 from hepgof.inference.result import Result, plain
 from hepgof.io.atomic import atomic
-from hepgof.model.binned import BinnedModel
+from hepgof.model.histograms.model import HistogramModel
 from hepgof.report import plots
 from hepgof.report.distributions import histograms
 from hepgof.report.residuals import binned_regions
 from hepgof.report.style import png
+from hepgof.studies.closure import Closure
+from hepgof.studies.explain import Explanation, explain
+from hepgof.studies.projections import Projection
 
 Cutflow = Mapping[str, Mapping[str, Sequence[float]]]
 _MOST_PLOTS = 12  # of one kind
@@ -197,7 +197,7 @@ def _nuisances(result: Result) -> _Section:
 def _blind(calibration: Calibration) -> Iterator[_Section]:
     model, thrown = calibration.model, calibration.thrown
     text = [f"{', '.join(calibration.names)}, on a prediction of {model.expected:,.1f} events.", *model.notes]
-    if thrown is None or thrown.seen:
+    if thrown is None or thrown.data_digest:
         yield _Section(
             "Methods", [*text, "The toys need the data, so they are thrown when those are tested."]
         )
@@ -225,7 +225,7 @@ def _predicted(calibration: Calibration) -> Iterator[Projection]:
         simulation = model.as_events().simulation
         for name, values in zip(simulation.sample.labels, simulation.sample.values.T, strict=True):
             yield Projection.of(name, None, values, simulation.weights)
-    elif isinstance(model, BinnedModel):
+    elif isinstance(model, HistogramModel):
         prediction = model.prediction
         for region, part, rows in prediction.regions:
             yield Projection.of_bins(region, part, prediction.base[rows], prediction.weight[rows])

@@ -10,7 +10,7 @@ from scipy import stats
 from hepgof.report.style import GREY, StyledFigure, styled
 
 if TYPE_CHECKING:
-    from hepgof.inference.selection import NetworkSelection
+    from hepgof.studies.selection import NetworkSelection
 
 _LEVELS = np.array([0.975, 0.75, 0.5, 0.25, 0.025])
 

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hepgof.errors import HepgofError, suggest
-from hepgof.inference.closure import Closure, ClosureCase
-from hepgof.inference.sensitivity import Outcome, Sensitivity
 from hepgof.report.style import PALE, StyledFigure, literal, new_axes, plain_log_ticks, styled
+from hepgof.studies.closure import Closure, ClosureCase
+from hepgof.studies.sensitivity import Outcome, Sensitivity
 
 _MOST_CASES = 6
 

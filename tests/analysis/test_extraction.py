@@ -14,8 +14,8 @@ import uproot
 from ntuples import columns, damage, nominal, same_events, write
 
 from hepgof import HepgofError
+from hepgof.inputs.simulation import read_simulation
 from hepgof.io.tables import read
-from hepgof.model.simulation import read_simulation
 
 PROCESSOR = """
 import numpy as np

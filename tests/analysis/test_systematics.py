@@ -10,7 +10,7 @@ from scipy import stats
 
 import hepgof
 from hepgof.analysis import load_reference
-from hepgof.model.simulation import read_simulation
+from hepgof.inputs.simulation import read_simulation
 
 TWO = {
     "expected": None,

@@ -13,7 +13,7 @@ from coffea.nanoevents import BaseSchema, NanoAODSchema
 from ntuples import Study, columns, nominal, same_events, write
 
 import hepgof
-from hepgof.model.simulation import read_simulation
+from hepgof.inputs.simulation import read_simulation
 from hepgof.processors import Collected, collect
 
 pytestmark = pytest.mark.filterwarnings("ignore:the yield of")

@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 import hepgof
-from hepgof.inference.projections import Projection
-from hepgof.inference.regions import find_region
+from hepgof.studies.box import find_region
+from hepgof.studies.projections import Projection
 
 
 def test_the_ratio_is_high_on_the_signal_and_needs_no_spectators(search):

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import hepgof
-from hepgof.inference.sensitivity import Outcome, Sensitivity
 from hepgof.report import plots
 from hepgof.report.style import png
+from hepgof.studies.sensitivity import Outcome, Sensitivity
 
 
 def test_the_null_has_the_toys_the_chi2_and_the_observed_value(search):

@@ -1,0 +1,1 @@
+"""Probability distributions with parameters, evaluated for many toys at once."""

@@ -1,0 +1,164 @@
+"""The null hypothesis, as the user states it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from hepgof.errors import HepgofError
+from hepgof.inputs.bare import as_exact
+from hepgof.inputs.histogram import is_numpy_histogram, is_uhi
+from hepgof.inputs.nuisance import Nuisance
+from hepgof.inputs.sample import Process, Sample
+
+Kind = Literal["events", "histogram", "density"]
+
+
+def kind_of(source: Any) -> Kind:
+    """What a source is, judged without importing the libraries that it may come from."""
+    if kind := getattr(type(source), "source_kind", None):  # hepgof's own sources say so
+        return kind
+    if isinstance(source, Mapping) and source:
+        binned = {"channels", "measurements"} <= set(source) or all(map(is_histogram, source.values()))
+        return "histogram" if binned else "events"
+    if is_histogram(source):
+        return "histogram"
+    return "density" if hasattr(type(source), "rvs") or hasattr(type(source), "icdf") else "events"
+
+
+def is_histogram(source: Any) -> bool:
+    """Whether it follows the UHI protocol, or is numpy's or hepgof's own histogram."""
+    own = getattr(type(source), "source_kind", None) == "histogram"
+    return own or is_numpy_histogram(source) or is_uhi(source)
+
+
+def require_usable(source: Any) -> None:
+    """Refuse what is none of the kinds of source, with what to give instead."""
+    if isinstance(source, Mapping):
+        model = "channels" in source and "measurements" not in source and _holds_mappings(source["channels"])
+    else:
+        model = hasattr(source, "spec") and hasattr(type(source), "expected_actualdata")
+    if model:
+        raise HepgofError(
+            "a pyhf model is not a whole workspace; give the workspace that it came from, or "
+            "pyhf.Workspace.build(model, counts)"
+        )
+    if source is None or isinstance(source, str) or (callable(source) and kind_of(source) == "events"):
+        raise HepgofError(
+            f"the reference cannot be a {type(source).__name__}; give events, a histogram, a distribution "
+            "such as scipy.stats.norm(0, 1), or a density function in hepgof.Parametric"
+        )
+
+
+def _holds_mappings(items: Any) -> bool:
+    return isinstance(items, list | tuple) and any(isinstance(item, Mapping) for item in items)
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """The prediction that data are tested against.
+
+    Args:
+        source: Events (a `Sample`, what `Sample` takes, or a list of `Process`), a histogram or a mapping
+            of regions to histograms, a pyhf workspace, a frozen scipy.stats distribution, or a `Parametric`
+            model.
+        expected: The mean of the data's Poisson count, so that the rate is tested too. Weighted events and
+            histograms default to their sum, with its statistical error.
+        size: The data's fixed count, so that only the shape is tested.
+        exact: The prediction has no statistical error. For events, this holds for binned tests only. A bare
+            array is then bin contents, unless it has over 200 entries and a yield that is not their sum.
+        nuisances: The systematic uncertainties.
+        auxiliary: Measurements that constrain the nuisances, in place of or beside their unit Gaussians.
+        features: The columns that the tests look at; all by default. The others can still be binned by
+            name and plotted.
+    """
+
+    source: Any
+    _: KW_ONLY
+    expected: float | None = None
+    size: int | None = None
+    exact: bool = False
+    nuisances: Sequence[Nuisance] = ()
+    auxiliary: Sequence[Any] = ()
+    features: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        require_usable(self.source)
+        if self.expected is not None and self.size is not None:
+            raise HepgofError("give expected= (rate and shape) or size= (shape only), not both")
+        if self.expected is not None and not (isinstance(self.expected, Real) and 0 < self.expected < np.inf):
+            raise HepgofError(f"expected must be a positive number, not {self.expected!r}")
+        if self.size is not None:
+            if not (isinstance(self.size, Real) and self.size >= 1 and self.size % 1 == 0):
+                raise HepgofError(f"size must be a positive whole number, not {self.size!r}")
+            self._set("size", int(self.size))
+        self._set("nuisances", _as_tuple(self.nuisances))
+        self._set("auxiliary", _as_tuple(self.auxiliary))
+        self._set("features", None if self.features is None else _as_tuple(self.features))
+        for nuisance in self.nuisances:
+            if not isinstance(nuisance, Nuisance):
+                raise HepgofError(f"nuisances must be hepgof.Nuisance objects, not {type(nuisance).__name__}")
+        if self.exact and self.kind == "events":
+            self._set("source", as_exact(self.source, self.expected or self.size))
+        if self.kind == "events":
+            self._read_events()
+
+    @property
+    def kind(self) -> Kind:
+        """Whether the source is events, histograms or a density."""
+        return kind_of(self.source)
+
+    def _set(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)
+
+    def _read_events(self) -> None:
+        """Make every source a Sample, so that bad input fails here."""
+        source = self.source
+        parts = (source,) if isinstance(source, Process) else source
+        if isinstance(parts, list | tuple) and parts and all(isinstance(part, Process) for part in parts):
+            names = [part.name for part in parts]
+            if len(set(names)) < len(names):
+                raise HepgofError(f"each process needs its own name, but they are {names}")
+            self._set("source", tuple(parts))
+            samples = [part.events for part in parts]
+        else:
+            names, samples = [], [Sample(source)]
+            self._set("source", samples[0])
+        if not any(map(len, samples)):
+            raise HepgofError("the reference has no events; is the selection empty?")
+        if not names and samples[0].weights is None and self.expected is None and self.size is None:
+            raise HepgofError(
+                "unweighted events predict no yield: give expected=N to test rate and shape, "
+                "or size=n to test the shape alone; if these are bin contents, wrap them in hepgof.Histogram"
+            )
+        for feature in self.features or ():
+            samples[0].index(feature)
+
+        def read(varied: Any, what: str) -> Any:
+            if varied is None:
+                return None
+            if len(names) == 1 and not (isinstance(varied, Mapping) and set(varied) == set(names)):
+                varied = {names[0]: varied}
+            if not names:
+                return Sample(varied).aligned(samples[0], what)
+            if not isinstance(varied, Mapping) or not set(varied) <= set(names):
+                raise HepgofError(f"{what} must map some of the processes {names} to their varied events")
+            return {name: Sample(events).aligned(samples[0], what) for name, events in varied.items()}
+
+        varied = (
+            replace(
+                nuisance,
+                up=read(nuisance.up, f"the up variation of {nuisance.name!r}"),
+                down=read(nuisance.down, f"the down variation of {nuisance.name!r}"),
+            )
+            for nuisance in self.nuisances
+        )
+        self._set("nuisances", tuple(varied))
+
+
+def _as_tuple(items: Any) -> tuple[Any, ...]:
+    if items is None:
+        return ()
+    return tuple(items) if hasattr(items, "__iter__") and not isinstance(items, str) else (items,)

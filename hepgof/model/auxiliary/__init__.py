@@ -1,0 +1,1 @@
+"""What other measurements say about the nuisances."""

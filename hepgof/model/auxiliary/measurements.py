@@ -1,0 +1,192 @@
+"""The nuisance parameters, fitted to the auxiliary measurements."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hepgof.errors import HepgofError, suggest
+from hepgof.inputs import constraints as stated
+from hepgof.inputs.nuisance import Nuisance
+from hepgof.inputs.reference import Reference
+from hepgof.inputs.sample import Sample
+from hepgof.model.auxiliary.control import CountMeasurements
+from hepgof.numerics.gaussian import GaussianTerm
+from hepgof.numerics.likelihood import invert
+from hepgof.numerics.randomness import per_toy
+from hepgof.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Auxiliary:
+    """The fit's values and precision, for K parameters. Free parameters have zero rows."""
+
+    names: tuple[str, ...]
+    values: Array
+    precision: Array
+    counted: CountMeasurements | None = None  # the measurements that are counts, with the Gaussian ones
+    events: dict[str, Sample] = field(default_factory=dict)  # the data of control regions, by name
+    costs: tuple[dict[str, Any], ...] = ()  # the fits of the user's cost functions
+    starts: bool = False  # the free parameters' values are only where a fit starts
+
+    def observed(self) -> GaussianTerm:
+        """The constraint on the real data."""
+        return GaussianTerm(self.values[None], self.precision[None])
+
+    def draw(self, seed: int, toys: range, at: Array) -> GaussianTerm:
+        """Each toy's constraint, from auxiliary data redrawn at the true values `at`."""
+        noise = np.empty((len(toys), 0))
+        if len(at):
+            noise = per_toy(seed, "auxiliary", toys, lambda rng, n: rng.standard_normal((n, len(at))))
+        center = at + noise @ self._spread
+        if self.counted is None:
+            return GaussianTerm(center, self.precision[None])
+        return self.counted.draw(seed, toys, at, center)
+
+    def require_disjoint(self, data: Sample) -> None:
+        """Refuse data that share events with a control region."""
+        for name, events in self.events.items():
+            if count := _shared(data, events):
+                by_ids = data.ids is not None and events.ids is not None
+                raise HepgofError(
+                    f"{count} data events are in both the search region and the control region {name!r}, "
+                    f"judged by their {'ids' if by_ids else 'equal rows'}; make the selections exclusive"
+                )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fit's report: values, pulls, HESSE and MINOS errors, correlations and health."""
+        return self._report
+
+    @cached_property
+    def _spread(self) -> Array:
+        """The square root of the Gaussian measurements' covariance."""
+        precision = self.precision if self.counted is None else self.counted.gaussian.precision[0]
+        covariance = invert(precision)
+        if np.count_nonzero(covariance) == np.count_nonzero(np.diag(covariance)):
+            return np.sqrt(covariance)
+        variances, axes = np.linalg.eigh(covariance)
+        return axes * np.sqrt(np.maximum(variances, 0)) @ axes.T
+
+    @cached_property
+    def _report(self) -> dict[str, Any]:
+        covariance, health, minos = invert(self.precision), {"valid": True}, None
+        if self.counted is not None:
+            covariance, minos, health = self.counted.minuit(self.names)
+        errors = np.sqrt(np.maximum(np.diag(covariance), 0))
+        known = np.where(errors > 0, errors, np.inf)
+        intervals = {name: (-errors[k], errors[k]) for k, name in enumerate(self.names) if errors[k]}
+        intervals |= minos or {}
+        for cost in self.costs:  # where a cost is all that is known of a parameter, its own interval holds
+            for name, variance in zip(cost["names"], np.diag(cost["covariance"]), strict=True):
+                if name in intervals and np.isclose(errors[self.names.index(name)] ** 2, variance, atol=0):
+                    intervals[name] = cost["minos"].get(name)
+        health["valid"] &= all(cost["health"]["valid"] for cost in self.costs)
+        return {
+            "names": list(self.names),
+            "values": self.values.tolist(),
+            "pulls": (self.values / known).tolist(),
+            "errors": [float(error) or None for error in errors],
+            "minos": [intervals.get(name) and list(map(float, intervals[name])) for name in self.names],
+            "correlations": (covariance / np.outer(known, known)).tolist(),
+            "health": health,
+        }
+
+
+def fit_auxiliary(reference: Reference) -> Auxiliary:
+    """Fit the reference's nuisances, and those of its control regions, to its auxiliary measurements."""
+    regions = [item for item in reference.auxiliary if isinstance(item, stated.ControlRegion)]
+    nuisances = [*reference.nuisances, *(n for region in regions for n in region.reference.nuisances)]
+    names = tuple(dict.fromkeys(nuisance.name for nuisance in nuisances))
+    center, unit = np.zeros(len(names)), np.ones(len(names))
+    for nuisance in nuisances:
+        k = names.index(nuisance.name)
+        if nuisance.measured and center[k] not in (0, nuisance.measured):
+            raise HepgofError(f"nuisance {nuisance.name!r} is given with two different measured values")
+        center[k], unit[k] = center[k] or nuisance.measured, unit[k] * (not nuisance.free)
+    if not reference.auxiliary:
+        return Auxiliary(names, center, np.diag(unit))
+
+    def rows(wanted: Sequence[str], replaces: bool = True) -> list[int]:
+        for name in wanted:
+            if name not in names:
+                raise HepgofError(f"a constraint names the unknown nuisance {name!r}; {suggest(name, names)}")
+            if replaces and center[names.index(name)]:
+                raise HepgofError(f"nuisance {name!r} has both measured= and a stated constraint; keep one")
+            unit[names.index(name)] *= not replaces
+        return [names.index(name) for name in wanted]
+
+    gaussians, counts, costs = [], [], []
+    for item in reference.auxiliary:
+        if isinstance(item, stated.GaussianConstraint):
+            gaussians.append((rows(item.nuisances), item.measured, item.covariance))
+        elif isinstance(item, stated.LogNormalConstraint):
+            place, norm = rows([item.nuisance]), _norm(item, nuisances)
+            gaussians.append((place, [np.log(item.measured) / norm], [[(np.log(item.kappa) / norm) ** 2]]))
+        elif isinstance(item, stated.PoissonConstraint):
+            counts.append((rows([item.nuisance])[0], _norm(item, nuisances), item.observed, item.expected))
+        elif isinstance(item, stated.CostConstraint):
+            costs.append(found := item.fit)
+            if not (own := [k for k, name in enumerate(found["names"]) if name in names]):
+                raise HepgofError(
+                    f"no parameter {list(found['names'])} of the cost is a nuisance {list(names)}"
+                )
+            place = rows([found["names"][k] for k in own], replaces=False)
+            gaussians.append((place, found["values"][own], found["covariance"][np.ix_(own, own)]))
+        elif not isinstance(item, stated.ControlRegion):
+            raise HepgofError(
+                f"auxiliary takes constraints and control regions, not a {type(item).__name__}; "
+                "wrap a cost function in hepgof.CostConstraint"
+            )
+    precision, pull = np.diag(unit), np.zeros(len(names))
+    for place, measured, covariance in gaussians:
+        precision[np.ix_(place, place)] += np.linalg.inv(covariance)
+        pull[place] += np.linalg.solve(covariance, measured - center[place])
+    center = center + invert(precision) @ pull
+    if not counts and not regions:
+        return Auxiliary(names, center, precision, costs=tuple(costs))
+    counted = CountMeasurements(names, GaussianTerm(center[None], precision[None]), counts, regions)
+    events = {region.name: region.data for region in regions if region.reference.kind == "events"}
+    if len(events) < sum(region.reference.kind == "events" for region in regions):
+        raise HepgofError("each control region of events needs its own name=")
+    auxiliary = Auxiliary(
+        names, counted.found.center[0], counted.found.precision[0], counted, events, tuple(costs)
+    )
+    for k, (name, sample) in enumerate(events.items()):
+        for other in list(events)[:k]:
+            if count := _shared(sample, events[other]):
+                raise HepgofError(f"{count} data events are in both control regions {other!r} and {name!r}")
+    return auxiliary
+
+
+def _norm(
+    item: stated.LogNormalConstraint | stated.PoissonConstraint, nuisances: Sequence[Nuisance]
+) -> float:
+    norms = {item.norm} if item.norm else {n.norm for n in nuisances if n.name == item.nuisance and n.norm}
+    if len(norms) != 1:
+        raise HepgofError(f"nuisance {item.nuisance!r} has no single norm; give its constraint a norm=")
+    return norms.pop()
+
+
+def _shared(first: Sample, second: Sample) -> int:
+    """How many events are in both. Equal rows count only where rows all but never repeat within a sample."""
+    if first.ids is not None and second.ids is not None:
+        return int(np.isin(first.ids, second.ids).sum())
+    if first.names is not None and second.names is not None:
+        if not (common := [name for name in first.names if name in second.names]):
+            return 0
+        first, second = first.select(common), second.select(common)
+    if first.values.shape[1] != second.values.shape[1] or not len(first) or not len(second):
+        return 0
+    rows = [np.ascontiguousarray(s.values).view(f"V{8 * s.values.shape[1]}").ravel() for s in (first, second)]
+    distinct = [np.unique(part) for part in rows]
+    count = len(np.intersect1d(distinct[0], distinct[1], assume_unique=True))
+    repeats = [len(part) - len(unique) for part, unique in zip(rows, distinct, strict=True)]
+    # Rounded values meet by chance between the samples about as often as they do within them.
+    chance = 2 * len(first) * len(second) * sum(repeats) / (len(first) ** 2 + len(second) ** 2)
+    single = all(np.array_equal(s.values, s.values.astype(np.float32)) for s in (first, second))
+    if single and first.values.shape[1] == 1:
+        chance += len(first) * len(second) * 1e-7
+    whole = all((s.values % 1 == 0).all() for s in (first, second))
+    return count if not whole and count > 2 * chance + 6 * np.sqrt(chance) + 2 * (chance > 1e-3) else 0

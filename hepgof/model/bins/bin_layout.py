@@ -1,0 +1,111 @@
+"""The bins of one or more histograms, end to end in one vector."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hepgof.errors import HepgofError, suggest
+from hepgof.inputs.histogram import Histogram, is_whole
+from hepgof.inputs.sample import Sample
+from hepgof.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    """Other histograms in these bins."""
+
+    values: Array
+    variances: Array  # NaN where none are stored
+    covered: Array  # false in the flow bins and regions that they lack
+    beyond: float  # what they hold in flow bins of their own
+
+
+@dataclass(frozen=True, eq=False)
+class BinLayout:
+    """Histograms by name, flow bins included. A histogram on its own has the name ""."""
+
+    parts: Mapping[str, Histogram]
+
+    @classmethod
+    def of(cls, source: Any) -> "BinLayout":
+        """A histogram, or a mapping from names to histograms."""
+        named = source if isinstance(source, Mapping) else {"": source}
+        return cls({str(name): Histogram.of(part) for name, part in named.items()})
+
+    def __len__(self) -> int:
+        return sum(part.values.size for part in self.parts.values())
+
+    def __iter__(self) -> Iterator[tuple[str, Histogram, slice]]:
+        """Each region's name, histogram and place in the vector."""
+        start = 0
+        for name, part in self.parts.items():
+            yield name, part, slice(start, start + part.values.size)
+            start += part.values.size
+
+    def bin_name(self, index: int) -> str:
+        """A bin, for messages."""
+        name, part, rows = next(region for region in self if index < region[2].stop)
+        return part.bin_name(index - rows.start) + (f" of region {name!r}" if name else "")
+
+    def refuse(self, bad: Array, message: str, values: Array | None = None) -> None:
+        """Raise `message` about the first bad bin, with {bin} and {value} filled in."""
+        if bad.any():
+            index, more = int(bad.argmax()), int(bad.sum()) - 1
+            where = self.bin_name(index) + (f", and likewise in {more} more" if more else "")
+            message = message.replace("{value}", "" if values is None else f"{values[index]:.6g}")
+            raise HepgofError(message.replace("{bin}", where))
+
+    def rows(self, name: str, what: str) -> slice:
+        """A region's place in the vector."""
+        for known, _, rows in self:
+            if known == name:
+                return rows
+        raise HepgofError(
+            f"{what} names the unknown region {name!r}; {suggest(name, filter(None, self.parts))}"
+        )
+
+    def read(self, source: Any, what: str, *, every: bool = True) -> Contents:
+        """Histograms with the same axes, for `every` region or for some of them."""
+        if isinstance(source, Sample) or (isinstance(source, Mapping) and "" in self.parts):
+            raise HepgofError(f"the reference is binned, so {what} must be a histogram or an array of counts")
+        if not isinstance(source, Mapping):
+            if len(self.parts) > 1:
+                raise HepgofError(f"{what} must map the regions {list(self.parts)} to histograms")
+            source = dict.fromkeys(self.parts, source)
+        values, variances, covered = (
+            np.zeros(len(self)),
+            np.full(len(self), np.nan),
+            np.zeros(len(self), bool),
+        )
+        given, beyond = BinLayout.of(source).parts, 0.0
+        for name, part in given.items():
+            rows, who = self.rows(name, what), f"region {name!r} of {what}" if name else what
+            aligned, covers = part.aligned(self.parts[name], who)
+            values[rows] = aligned.values.ravel()
+            variances[rows] = np.nan if aligned.variances is None else aligned.variances.ravel()
+            covered[rows] = covers.ravel()
+            beyond += part.values.sum() - aligned.values.sum()
+        if every and (missing := [name for name in self.parts if name not in given]):
+            raise HepgofError(f"the regions {missing} of the reference are missing from {what}")
+        self.refuse(~np.isfinite(values), f"there is a NaN or infinite value in {what}, in {{bin}}")
+        return Contents(values, variances, covered, beyond)
+
+    def read_counts(self, source: Any, what: str = "the data") -> Contents:
+        """Observed counts."""
+        found = self.read(source, what)
+        counts = np.round(found.values)
+        self.refuse(
+            ~is_whole(found.values) | (counts < 0),
+            f"{what} must be whole, non-negative counts, but have {{value}} in {{bin}}; "
+            "give the histogram before any weighting, scaling or subtraction",
+            found.values,
+        )
+        self.refuse(
+            (found.variances > 0) & ~np.isclose(found.variances, counts, rtol=1e-5),
+            f"{what} are weighted, with a variance of {{value}} that is not the count in {{bin}}; "
+            "only the reference can be weighted",
+            found.variances,
+        )
+        return replace(found, values=counts)

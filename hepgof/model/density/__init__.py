@@ -1,0 +1,1 @@
+"""A reference that is a distribution or a function."""

@@ -1,0 +1,1 @@
+"""A reference of simulated events."""

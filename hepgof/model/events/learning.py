@@ -1,0 +1,221 @@
+"""Learning the δ from varied samples.
+
+At each end of a variation, log r is the function of the smooth basis whose reweighting gives the nominal
+the varied sample's moments. Its odd part in ν gives δ1 and its even part δ2. Each coefficient is shrunk by
+the ratio of its signal to its noise, which is measured between random groups of events; an event and its
+shifted copy share a group, so their common fluctuation cancels. What noise remains goes into the toys.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse, special
+
+from hepgof.inputs.sample import weights_of
+from hepgof.inputs.simulation import Side, Simulation, Variation
+from hepgof.model.events.response import Response, constant
+from hepgof.model.events.smooth import SmoothBasis
+from hepgof.numerics.minimise import minimise
+from hepgof.numerics.neighbourhoods import Neighbourhoods, effective_size
+from hepgof.numerics.randomness import stream
+from hepgof.types import Array
+
+_GROUPS = 32
+_TRAINING = 24  # groups; the others are held out for the check
+_NODES = 100_000  # nominal events that stand for all in the non-linear part of the fit
+_ROWS = 8192
+_INDEPENDENT = 0.3  # of the nominal's own variance; two other samples of its size give 0.5
+_VISIBLE = 0.12  # the χ² that an effect of one standard error would add to the data
+
+
+def learn_response(
+    simulation: Simulation, yields: Array, names: Sequence[str], seed: int, floating: bool
+) -> Response:
+    """The response to the parameters `names`, and to a last, free normalisation if `floating`."""
+    size = len(names) + floating
+    learner = _Learner(simulation, yields, seed) if simulation.variations else None
+    count = len(learner.basis.family) if learner else 1
+    matrix, variance = np.zeros((2, count, 2 * size))
+    matrix[0, len(names) : size] = 1
+    for name, norm in simulation.norms:
+        matrix[0, names.index(name)] += norm
+    if learner is None:
+        return Response(constant, matrix[:, :size], np.empty(0, np.intp))
+    checks: dict[str, Any] = {}
+    for variation in simulation.variations:
+        parts, errors, check = learner.fit(variation)
+        columns = [names.index(variation.name), size + names.index(variation.name)]
+        per_sigma = np.array([1 / variation.at, 2 / variation.at**2])
+        matrix[:, columns] += parts.T * per_sigma
+        variance[:, columns] += errors.T * per_sigma**2
+        checks[variation.name] = min(check, checks.get(variation.name, check), key=lambda c: c["pvalue"])
+    curved = np.flatnonzero(matrix[:, size:].any(axis=0))
+    used = np.flatnonzero(matrix.any(axis=1) | (np.arange(count) == 0))
+    keep = np.ix_(used, [*range(size), *(size + curved)])
+    return Response(learner.basis.only(used), matrix[keep], curved, np.sqrt(variance[keep]), checks)
+
+
+@dataclass(frozen=True, eq=False)
+class _End:
+    """One side of a variation, with its events grouped."""
+
+    side: Side
+    groups: Array  # of the added events
+    moments: Array  # (groups, functions): varied minus nominal, over the nominal's yield
+
+
+class _Learner:
+    """What the fits of all variations share."""
+
+    def __init__(self, simulation: Simulation, yields: Array, seed: int) -> None:
+        self.x, self.weights, self.expected = (
+            simulation.sample.values,
+            simulation.weights,
+            simulation.expected,
+        )
+        self.rng = stream(seed, "response")
+        order = self.rng.permutation(len(self.x))
+        self.groups = np.empty(len(self.x), np.intp)
+        self.groups[order] = np.arange(len(self.x)) % _GROUPS
+        nodes = order[:_NODES]
+        self.basis = SmoothBasis.of(self.x[nodes], yields[nodes])
+        self.functions = np.concatenate(
+            [self.basis(self.x[i : i + _ROWS]) for i in range(0, len(self.x), _ROWS)]
+        )
+        self.nodes = self.functions[nodes]
+        self.yields = (yields[nodes] / yields[nodes].sum()).astype(np.float32)
+        self.cells = Neighbourhoods.of(self.x[nodes], self.weights[nodes], smallest=400, depth=6)
+        self.cell = self.cells(self.x)
+
+    def fit(self, variation: Variation) -> tuple[Array, Array, dict[str, Any]]:
+        """The odd and even parts of log r at `variation.at`, their variances, and the held-out check."""
+        ends = {sign: self._end(side) for sign, side in variation.sides.items()}
+        # `mix` takes the two parts to log r at each end. With one end there is no even part.
+        mix = np.array([[sign, len(ends) - 1] for sign in ends], dtype=float)
+        by_group = np.einsum("ek,egp->gkp", mix, [end.moments for end in ends.values()]) / len(ends)
+        training = by_group[:_TRAINING].mean(axis=0) * _GROUPS
+        parts = self._solve(mix, training, self._trust(training, self._noise(by_group) * _GROUPS / _TRAINING))
+        check = self._check(list(ends.values()), mix @ parts)
+
+        # What this first fit leaves unexplained gives a better estimate of both signal and noise.
+        groups, changes = (
+            np.arange(len(self.yields)) % _GROUPS,
+            np.expm1((mix @ parts).astype(np.float32) @ self.nodes.T),
+        )
+        predicted = [_group_sums(groups, self.yields * change, self.nodes) for change in changes]
+        left = by_group - np.einsum("ek,egp->gkp", mix, predicted) / len(ends)
+        noise = self._noise(left)
+        trust = self._trust(parts + left.sum(axis=0), noise) * [[1], [len(ends) - 1]]
+        trust[0, self._unresolved(noise[0])] = 1
+        return self._solve(mix, by_group.sum(axis=0), trust), trust * noise, check
+
+    def _unresolved(self, noise: Array) -> Array:
+        """The lines and squares in which noise could hide an effect that the data would see.
+
+        That needs a varied sample of other events than the nominal's, and not far more of them than the
+        data. Shrinking such an effect would drop the uncertainty; kept whole, its noise goes into the toys.
+        """
+        lines = self.basis.family == 1
+        level = noise[lines].sum() / max(lines.sum(), 1)
+        hides = level * effective_size(self.weights) > _INDEPENDENT and level * self.expected > _VISIBLE
+        return (lines | (self.basis.family == 2)) & hides
+
+    def _noise(self, by_group: Array) -> Array:
+        """The variance of the groups' sum, steadied by that of each function's family."""
+        noise = _GROUPS * by_group.var(axis=0, ddof=1) + 1e-30
+        return (noise + self._family_mean(noise)) / 2
+
+    def _end(self, side: Side) -> _End:
+        moments = _group_sums(self.groups, side.weights - self.weights, self.functions)
+        groups = np.empty(0, np.intp)
+        if side.added is not None and side.partner is not None:
+            alone = self.rng.integers(_GROUPS, size=len(side.added))
+            groups = np.where(side.partner < 0, alone, self.groups[side.partner])
+            weights = weights_of(side.added)
+            for start in range(0, len(groups), _ROWS):
+                rows = slice(start, start + _ROWS)
+                moments += _group_sums(groups[rows], weights[rows], self.basis(side.added.values[rows]))
+        return _End(side, groups, moments / self.expected)
+
+    def _family_mean(self, values: Array) -> Array:
+        same = self.basis.family[:, None] == self.basis.family
+        return values @ (same / same.sum(axis=0))
+
+    def _trust(self, estimate: Array, noise: Array) -> Array:
+        """The share of each estimate that is signal: from its family, or from itself where it stands out."""
+        power = estimate**2 / noise
+        alone = power > 16
+        members = self._family_mean(1.0 * ~alone) * np.bincount(self.basis.family)[self.basis.family]
+        family = self._family_mean(power * ~alone) / np.maximum(self._family_mean(1.0 * ~alone), 1e-9)
+        members = np.maximum(members, 1)
+        family = np.where(family * members > special.chdtri(members, 0.005), family, 1)
+        trust = 1 - 1 / np.where(alone, power, family)
+        trust[:, 0] = 1  # the change in yield is taken as stated
+        return trust
+
+    def _solve(self, mix: Array, moments: Array, trust: Array) -> Array:
+        used = np.flatnonzero(trust.any(axis=0))
+        target, trust = moments[:, used], trust[:, used]
+        nodes = np.ascontiguousarray(self.nodes[:, used].T)
+        ridge = 1 / np.maximum(trust, 1e-12) - 1
+        unit = 1 / max(float((trust * target**2).sum()), 1e-30)
+
+        def objective(x: Array, _: Any) -> tuple[Array, Array]:
+            parts = x.reshape(target.shape)
+            f = (mix @ parts).astype(np.float32) @ nodes
+            change = np.expm1(f)
+            value, predicted = (
+                float(((change - f) @ self.yields).mean()),
+                mix.T @ (change * self.yields @ nodes.T) / len(mix),
+            )
+            value += (parts * (ridge * parts / 2 - target)).sum()
+            return np.array([value * unit]), (predicted + ridge * parts - target).reshape(1, -1) * unit
+
+        found = minimise(np, objective, np.zeros((1, target.size)), np.diag(trust.ravel() / unit), 1e-6)
+        parts = np.zeros_like(moments)
+        parts[:, used] = found.x.reshape(target.shape)
+        return parts
+
+    def _check(self, ends: list[_End], coefficients: Array) -> dict[str, Any]:
+        """Compare the held-out varied events with the reweighted nominal, in cells that the fit never used.
+
+        `misfit` estimates the χ² that the difference would add to data at that end.
+        """
+        held, cells = self.groups >= _TRAINING, len(self.cells)
+        share = 1 - _TRAINING / _GROUPS
+        expected = np.bincount(self.cell, self.weights, cells)
+        chi2, ndof, misfit = 0.0, 0, 0.0
+        for end, beta in zip(ends, coefficients, strict=True):
+            ratio = np.exp(self.functions @ beta.astype(np.float32))
+            own = (end.side.weights - self.weights * ratio) * held
+            residual: Array = np.bincount(self.cell, own, cells)
+            variance: Array = np.bincount(self.cell, own**2, cells)
+            if (added := end.side.added) is not None and (partner := end.side.partner) is not None:
+                w, cell = weights_of(added) * (end.groups >= _TRAINING), self.cells(added.values)
+                together = (partner >= 0) & (cell == self.cell[partner])
+                residual += np.bincount(cell, w, cells)
+                variance += np.bincount(cell, w * (w + 2 * own[partner] * together), cells)
+            filled = (variance > 0) & (expected > 0)
+            variance = variance[filled] / _TRAINING * _GROUPS  # the training groups' noise adds to it
+            variance += 1e-3 * share**2 * expected[filled]  # far below what data can resolve
+            chi2 += float((residual[filled] ** 2 / variance).sum())
+            ndof += int(filled.sum())
+            misfit = max(
+                misfit, float(((residual[filled] ** 2 - variance) / expected[filled]).sum()) / share**2
+            )
+        pvalue = float(special.chdtrc(ndof, chi2)) if ndof else 1.0
+        return {
+            "chi2": chi2,
+            "ndof": ndof,
+            "pvalue": pvalue,
+            "misfit": misfit,
+            "ok": pvalue > 1e-4 or misfit < 1,
+        }
+
+
+def _group_sums(groups: Array, weights: Array, functions: Array) -> Array:
+    rows = np.arange(len(groups) + 1)
+    spread = sparse.csc_array((weights.astype(np.float32), groups, rows), shape=(_GROUPS, len(groups)))
+    return (spread @ functions).astype(np.float64)

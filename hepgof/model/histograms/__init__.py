@@ -1,0 +1,1 @@
+"""A reference of histograms, with one reader for each kind of source."""

@@ -1,0 +1,218 @@
+"""A reference in bins, and toys that redraw both the data and the prediction's own fluctuation."""
+
+import copy
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hepgof.errors import HepgofError
+from hepgof.inputs.histogram import events_on_ends
+from hepgof.inputs.reference import Reference
+from hepgof.model.auxiliary.measurements import Auxiliary, fit_auxiliary
+from hepgof.model.base import Batch, Model, Observation
+from hepgof.model.bins.counts import BinnedFit, Counts, fit
+from hepgof.model.bins.effects import Effect, Floating
+from hepgof.model.bins.prediction import FEW, Prediction, from_histograms, require_expected
+from hepgof.numerics.gaussian import GaussianTerm
+from hepgof.numerics.likelihood import invert
+from hepgof.numerics.randomness import per_toy
+from hepgof.types import Array
+
+_LOW = 30  # expected events, below which the null depends on a bin's content
+_SHIFTS = 0.03, 0.2  # in log r, that change the null at low and at high counts
+# G² alone would push ν to where the error is large, and with the whole log of the variance it would hold ν
+# back. This share of that log gave G² the mean of its χ², in simulations with a true ν from 0 to 2.
+_LOG_VARIANCE = 0.4
+_NEGLIGIBLE = 0.1  # a shift of the null, in its widths
+_MOST_SIMULATED = 1e12  # events in a bin; more do not fluctuate
+
+
+@dataclass(frozen=True, eq=False)
+class BinnedBatch(Batch):
+    """Each toy's counts and its prediction."""
+
+    counts: Counts
+    effect: Effect
+    at: Array  # parameter values from which fits start
+
+    @cached_property
+    def fit(self) -> BinnedFit:
+        """The parameters, fitted to each toy."""
+        return fit(self.counts, self.effect, self.constraint, self.at)
+
+
+class HistogramModel(Model):
+    """Toys of histograms, of a pyhf workspace or of a function in bins.
+
+    Args:
+        source: The prediction and its parameters, where they do not come from `reference.source`.
+    """
+
+    def __init__(
+        self, reference: Reference, seed: int, source: tuple[Prediction, Auxiliary] | None = None
+    ) -> None:
+        self.reference, self.seed, self.workspace = reference, seed, None
+        given = reference.source
+        if source is None and isinstance(given, Mapping) and {"channels", "measurements"} <= set(given):
+            from hepgof.model.histograms.workspace import Workspace
+
+            self.workspace = Workspace(reference)
+            source = self.workspace.prediction, self.workspace.auxiliary
+        elif source is None and hasattr(type(given), "predict"):
+            source = given.predict(reference)
+        elif source is None:
+            auxiliary = fit_auxiliary(reference)
+            source = from_histograms(reference, auxiliary.names), auxiliary
+        self.prediction: Prediction = source[0]
+        self.auxiliary = source[1]
+        self.blind = not self.auxiliary.starts
+        self.totals: Array | None = None  # data plus simulated events in each bin, where toys keep them
+        self.fit_health: dict[str, Any] = {}
+        self.scheme = "Poisson draws" if self.tests_rate else "multinomial draws"
+        self.expected = self._yield(self.auxiliary.values) if not self.blind else self._yield(None)
+        size = len(self.auxiliary.names)
+        self.batch_size = int(np.clip(2**16 // max(len(self.prediction.base), size**2 // 16), 1, 4096))
+
+    def health(self) -> dict[str, Any]:
+        return {"fit": self.fit_health} if self.fit_health else {}
+
+    def draw(self, toys: range, at: Array) -> BinnedBatch:
+        prediction, bins = self.prediction, len(self.prediction.base)
+        base, weight, ratio = prediction.base, prediction.weight, prediction.ratio(at)
+        random = weight * _MOST_SIMULATED > base
+        simulated = np.divide(base, weight, out=np.zeros(bins), where=random)
+        mean, size = base * ratio, self.reference.size
+        if size is not None:
+            ratio, mean = ratio * size / mean.sum(), mean * size / mean.sum()
+
+        def contents(rng: np.random.Generator, n: int) -> Array:
+            if self.totals is None:
+                data = rng.poisson(mean, (n, bins)) if size is None else rng.multinomial(size, mean / size, n)
+                return np.hstack([data, rng.poisson(simulated, (n, bins))]) if random.any() else data
+            totals = np.floor(self.totals * random + rng.random((n, bins))).astype(np.int64)
+            data = rng.binomial(totals, weight * ratio / (1 + weight * ratio))
+            return np.hstack([data + rng.poisson(mean * ~random, (n, bins)), totals - data])
+
+        drawn = per_toy(self.seed, "bins", toys, contents, int(np.clip(2**13 // bins, 1, 256))).astype(float)
+        bases, weights = base[None], weight[None]
+        if drawn.shape[1] > bins:
+            bases = np.where(random, drawn[:, bins:] * weight, base)
+            if self.reference.expected is not None and self.totals is None:
+                total = bases.sum(axis=1, keepdims=True)
+                scale = base.sum() / np.where(total > 0, total, base.sum())
+                bases, weights = bases * scale, weights * scale
+        counts = Counts(np.ascontiguousarray(drawn[:, :bins]), bases, weights)
+        return self._batch(self.auxiliary.draw(self.seed, toys, at), toys, counts, at)
+
+    def observe(self, data: Any) -> Observation:
+        model, prediction, regions = copy.copy(self), self.prediction, self.prediction.regions
+        found = regions.read_counts(data if self.workspace is None else self.workspace.observations(data))
+        count, reason = int(found.values.sum()), None
+        if self.reference.size not in (None, count):
+            raise HepgofError(
+                f"the data have {count} events, but the reference has size={self.reference.size}; "
+                "size counts the flow bins that both sides have, and no others"
+            )
+        if (ends := events_on_ends(data)) is not None:
+            found, count = regions.read_counts((data[0] - ends, data[1])), count - int(ends.sum())
+            model.notes += (
+                "Each event that is an end of numpy's range is left out, as its bin cannot be empty.",
+            )
+            if not self.tests_rate:
+                model.reference, reason = replace(self.reference, size=count), "the data's size has changed"
+        if abs(found.beyond) > 0.5:
+            model.notes += (
+                f"{found.beyond:.0f} data events are in flow bins that the prediction lacks, "
+                "and are not tested.",
+            )
+        if not found.covered.all() and (lost := prediction.base[~found.covered].sum()):
+            model.notes += (
+                f"The data have no flow bins, so {lost:.4g} events predicted there are not tested.",
+            )
+            prediction = replace(prediction, base=prediction.base * found.covered)
+            model.prediction, model.expected = prediction, float(self.reference.size or prediction.base.sum())
+            reason = "the data have no flow bins"
+        counts, at = prediction.against(found.values), self.auxiliary.values
+        if not self.blind:
+            from hepgof.model.bins.minuit import fit_counts
+
+            batch = model._batch(self.auxiliary.observed(), None, counts, at)
+            at, model.fit_health = fit_counts(batch, self.auxiliary.names)
+        if (noisy := model._with_noise(counts)) is not None:
+            model.prediction, counts = noisy, noisy.against(found.values)
+            reason = "the varied histograms add a statistical error there"
+        batch = model._batch(self.auxiliary.observed(), None, counts, at)
+        size, result = len(at), batch.fit
+        require_expected(regions, counts, result.ratio[0])
+        if np.isnan(result.nu).any():
+            raise HepgofError("the prediction cannot be fitted to the data; try other starting values")
+        if not result.converged[0]:
+            model.notes += ("The fit to the data did not converge, so the statistic may be too large.",)
+        fitted, pooled = result.nu[0, :size], counts.pooled(result.ratio)[0]
+        if not self.blind:
+            at, reason, model.expected = fitted, "the model has free parameters", self._yield(fitted)
+        elif size and model._moves_null(fitted):
+            at, reason = fitted, "the data pull the nuisances far enough to change the null"
+        empty = (counts.base[0] == 0) & (counts.data[0] > 0)
+        if empty.any():
+            model.notes += (
+                f"The data have events where the simulation has none, in "
+                f"{regions.bin_name(int(empty.argmax()))}"
+                f"{f' and {empty.sum() - 1} more' if empty.sum() > 1 else ''}.",
+            )
+        if empty.any() or pooled[pooled < FEW * counts.weight[0] * result.ratio[0]].sum() > 0.1:
+            model.totals, model.scheme = (
+                (counts.data + counts.simulated)[0],
+                "redivisions of each bin's events",
+            )
+            at, reason = fitted, "some bins hold too few simulated events to know their content"
+        if (
+            model.prediction is not self.prediction
+            or model.reference is not self.reference
+            or model.totals is not None
+        ):
+            model.data_digest = hashlib.sha256(found.values.tobytes() + found.covered.tobytes()).hexdigest()
+        covariance = invert(result.precision[0])[:size, :size] if size else np.empty((0, 0))
+        return Observation(model, at, reason, batch, batch, count, fitted, covariance)
+
+    def _batch(self, constraint: GaussianTerm, toys: range | None, counts: Counts, at: Array) -> BinnedBatch:
+        if self.workspace is not None:  # its Poisson constraints are among the counts
+            constraint = replace(constraint, precision=constraint.precision * self.workspace.gaussian)
+        effect = self.prediction.effect
+        return BinnedBatch(constraint, toys, counts, effect if self.tests_rate else Floating(effect), at)
+
+    def _with_noise(self, counts: Counts) -> Prediction | None:
+        """The prediction with its varied histograms' error, where that matters at the fitted ν."""
+        if (prediction := self.prediction).noise is None:
+            return None
+        from scipy.optimize import minimize
+
+        found = self._batch(self.auxiliary.observed(), None, counts, self.auxiliary.values).fit
+
+        @np.errstate(all="ignore")
+        def deviance(nu: Array) -> float:
+            noisy = replace(counts, weight=prediction.with_noise(nu).weight[None])
+            ratio = np.exp(found.effect.log_ratio(nu[None]))
+            terms = noisy.deviance(ratio) + _LOG_VARIANCE * np.log1p(noisy.weight * ratio)
+            return float(terms.sum() + found.constraint.chi2(nu[None])[0])
+
+        best = minimize(deviance, np.nan_to_num(found.nu[0]), method="L-BFGS-B", options={"ftol": 1e-6}).x
+        added = counts.information(found.ratio)[0] @ prediction.noise(best)  # to the mean of G²
+        return prediction.with_noise(best) if added > _NEGLIGIBLE * np.sqrt(2 * found.used.sum()) else None
+
+    def _yield(self, at: Array | None) -> float:
+        if at is None and self.prediction.effect.bounds is not None:
+            at = self.auxiliary.values
+        mean = self.prediction.base * (1 if at is None else self.prediction.ratio(at))
+        return float(self.reference.size or mean[: len(self.prediction.regions)].sum())
+
+    def _moves_null(self, fitted: Array) -> bool:
+        ratios = np.stack([self.prediction.ratio(at) for at in (self.auxiliary.values, fitted)])
+        means = (self.prediction.base * ratios)[:, self.prediction.base > 0]
+        shift = np.log(means[1] / means[0])
+        low = means.min(axis=0) < _LOW
+        return bool(np.sqrt(np.mean((shift / np.where(low, *_SHIFTS)) ** 2)) > 1)

@@ -1,1 +1,0 @@
-"""The New Physics Learning Machine, in torch."""

@@ -1,0 +1,1 @@
+"""Minimisers, random streams and other mathematics that knows nothing of references."""

@@ -1,0 +1,1 @@
+"""Model-independent searches, in torch."""

@@ -1,0 +1,1 @@
+"""NPLM with Gaussian kernels."""

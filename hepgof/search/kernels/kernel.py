@@ -1,0 +1,208 @@
+"""NPLM with Gaussian kernels."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import torch
+from scipy.optimize import brentq
+
+from hepgof.errors import HepgofError
+from hepgof.lazy import DropsCaches
+from hepgof.method import Description, Method, Statistic, Values
+from hepgof.model.base import Batch, Model
+from hepgof.numerics.device import check_device, serial_numpy, tensor
+from hepgof.numerics.scaling import typical_distances
+from hepgof.search.kernels.basis import KernelBasis
+from hepgof.search.points import PointFit, Points
+from hepgof.search.set_aside import Search, SetAside
+from hepgof.types import Array
+
+if TYPE_CHECKING:
+    from hepgof.search.kernels.published import PublishedNPLM
+
+_PENALTY = 0.5  # as a prior, it expects f to be of order 1
+_MOST_CENTERS = 600
+_MOST_DOF = 150  # beyond this many effective degrees of freedom, the penalty rises
+_DROPPED = 0.03
+_NODES_PER_WIDTH = 24
+
+
+@dataclass(frozen=True)
+class KernelNPLM(Method):
+    """NPLM's t = τ - Δ, with f a Gaussian-kernel function that is fitted to convergence.
+
+    τ is -2 times the minimum over f and ν of NPLM's loss plus penalty × |f|² / 2, where |f| is the kernel's
+    norm; Δ is the same at f = 0. The scaling of the features, the centres, the widths and the penalties
+    come from the reference alone. The method is that of arXiv 2204.02317 and 2111.13633.
+
+    Args:
+        sigma: One or several widths, in units of each feature's own width. By default there are three,
+            from the distances between reference events. Each is a channel of the global p-value.
+        device: "auto", "cpu" or "cuda".
+        penalty: Overrides the one chosen for each width.
+    """
+
+    sigma: float | Sequence[float] | None = None
+    device: str = "auto"
+    penalty: float | None = None
+
+    unbounded: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        check_device(self.device)
+        if self.sigma is not None:
+            widths = tuple(np.ravel(self.sigma).tolist())
+            require_positive(sigma=widths)
+            object.__setattr__(self, "sigma", widths[0] if np.ndim(self.sigma) == 0 else widths)
+        if self.penalty is not None:
+            require_positive(penalty=(self.penalty,))
+
+    @staticmethod
+    def published(
+        *, sigma: float, centers: int = 1000, penalty: float = 1e-6, device: str = "auto"
+    ) -> "PublishedNPLM":
+        """The statistic of Letizia et al., on unscaled features. See `PublishedNPLM`."""
+        from hepgof.search.kernels.published import PublishedNPLM
+
+        return PublishedNPLM(sigma, centers, penalty, device)
+
+    @serial_numpy()
+    def freeze(self, model: Model) -> "KernelFits":
+        set_aside = SetAside.of(model.as_events(), self.device)
+        near, typical = typical_distances(set_aside.x, [0.25, 0.5])
+        widths = [near, 1.5 * typical, 4 * typical] if self.sigma is None else np.atleast_1d(self.sigma)
+        return KernelFits(choose_kernels("KernelNPLM", set_aside, widths, self.penalty))
+
+
+@dataclass(frozen=True)
+class FeatureNPLM(Search):
+    """`KernelNPLM` on each feature alone, with a narrow and a wide kernel.
+
+    A change in one feature of many is diluted in a joint fit, and stands out here. The nuisances are
+    fitted to that feature's distribution. Every channel also sees the rate, so a plain excess can fire any.
+
+    Args:
+        device: "auto", "cpu" or "cuda".
+    """
+
+    @serial_numpy()
+    def freeze(self, model: Model) -> "KernelFits":
+        events, kernels = model.as_events(), []
+        for j in events.features:
+            set_aside = SetAside.of(events, self.device, [j])
+            near, typical = typical_distances(set_aside.x, [0.25, 0.5])
+            kernels += choose_kernels(f"FeatureNPLM {events.labels[j]}", set_aside, [near, 3 * typical])
+        return KernelFits(kernels)
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """One family of alternatives."""
+
+    name: str
+    points: Points
+    basis: KernelBasis
+    penalty: float
+
+
+def choose_kernels(
+    name: str, set_aside: SetAside, widths: Iterable[float], penalty: float | None = None
+) -> list[Kernel]:
+    """A kernel for each width."""
+    model, widths = set_aside.model, [float(width) for width in widths]
+    points, kernels = set_aside.points(min(*widths, 1.0) / _NODES_PER_WIDTH), []
+    outline = points.outline()
+    for k, width in enumerate(widths):
+        enough = min(0.1 * (penalty or _PENALTY) / model.expected, 0.999)  # at 1, no centre is needed
+        centers = set_aside.centers(width, min(_MOST_CENTERS, 120 + 30 * set_aside.x.shape[1]), enough, k)
+        eigenvalues, basis = KernelBasis.spanning(centers, width).spectrum(*outline)
+        strength = penalty or _limiting_penalty(eigenvalues)
+        if points.nodes is None:
+            basis = basis.truncated(eigenvalues, strength, model.expected, _DROPPED)
+        kernels.append(Kernel(f"{name} σ={width:.3g}", points, basis, strength))
+    return kernels
+
+
+def _limiting_penalty(eigenvalues: Array) -> float:
+    def excess(log_penalty: float) -> float:
+        return float((eigenvalues / (eigenvalues + np.exp(log_penalty))).sum()) - _MOST_DOF
+
+    return _PENALTY if excess(np.log(_PENALTY)) <= 0 else float(np.exp(brentq(excess, np.log(_PENALTY), 40)))
+
+
+class KernelFits(Statistic, DropsCaches):
+    """t for each of several kernels."""
+
+    matched = True
+    extrapolate = True
+
+    def __init__(self, kernels: Sequence[Kernel]) -> None:
+        self.kernels = kernels
+        self.channels = tuple(kernel.name for kernel in kernels)
+        self.batch_size = min(kernel.points.batch_size for kernel in kernels)
+        self.on_gpu = kernels[0].points.on_gpu
+
+    @cached_property
+    def fits(self) -> list[PointFit]:
+        """Each kernel's basis on its points."""
+        ranks = sum(kernel.basis.rank for kernel in self.kernels)
+        return [PointFit(k.points, k.basis, k.penalty, k.basis.rank / ranks) for k in self.kernels]
+
+    def __call__(self, batch: Batch) -> Values:
+        taus, deltas, alphas, converged = [], [], [], []
+        for fit in self.fits:
+            toys = fit.points.toys(batch)
+            start = toys.nuisances.x if toys.batch.at.any() else tensor(toys.batch.at, fit.points.device)
+            found = fit(toys, start)
+            alphas.append(found.x[:, : fit.rank])
+            # A fit that stops short, as for data nothing like the reference, still bounds τ from below.
+            taus.append(-2 * found.value.cpu().numpy()[:, None])
+            converged.append(found.converged.cpu().numpy()[:, None])
+            deltas.append(toys.delta)
+        delta = np.hstack(deltas)
+        return Values(
+            np.maximum(np.hstack(taus) - delta, 0), delta=delta, converged=np.hstack(converged), fitted=alphas
+        )
+
+    def describe(self, batch: Batch, values: Values) -> list[Description]:
+        return [
+            Description(
+                details={"sigma": kernel.basis.sigma, "penalty": kernel.penalty, "rank": kernel.basis.rank},
+                alternative=KernelFunction.of(kernel.points, kernel.basis, alpha[0]),
+            )
+            for kernel, alpha in zip(self.kernels, values.fitted, strict=True)
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class KernelFunction:
+    """A fitted f, which takes events with all the reference's columns."""
+
+    features: list[int]
+    scale: Any
+    basis: KernelBasis
+
+    @classmethod
+    def of(cls, points: Points, basis: KernelBasis, alpha: torch.Tensor) -> "KernelFunction":
+        """The function Φ α."""
+        combined = KernelBasis(basis.centers, basis.sigma, basis.transform @ alpha.cpu().numpy()[:, None])
+        return cls(points.features, points.scale, combined)
+
+    def __call__(self, x: Array) -> Array:
+        cpu = torch.device("cpu")
+        f = self.basis.on(cpu)
+        parts = tensor(self.scale(x[:, self.features]), cpu).split(4096)
+        return torch.cat([f(part)[:, 0] for part in parts]).double().numpy()
+
+
+def require_positive(**settings: Sequence[Any]) -> None:
+    """Refuse settings that are not positive numbers."""
+    for name, values in settings.items():
+        if not values or not all(isinstance(value, Real) and 0 < float(value) < np.inf for value in values):
+            raise HepgofError(
+                f"{name} must be a positive number, not {', '.join(map(repr, values)) or 'empty'}"
+            )

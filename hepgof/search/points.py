@@ -1,0 +1,268 @@
+"""The points on which toys are weights: the pool's events or, in one dimension, a fine grid."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hepgof.lazy import DropsCaches
+from hepgof.model.base import Batch
+from hepgof.model.events.batches import Cells, EventBatch
+from hepgof.model.events.draws import Drawer
+from hepgof.model.events.model import EventModel
+from hepgof.model.events.pool import Picks
+from hepgof.numerics.device import basis_memory, find_device, serial_numpy, tensor, workspace
+from hepgof.numerics.likelihood import Likelihood, invert
+from hepgof.numerics.minimise import Minimum
+from hepgof.numerics.randomness import stream
+from hepgof.search.columns import Columns
+from hepgof.search.kernels.basis import KernelBasis
+from hepgof.types import Array
+
+Scale = Callable[[Array], Array]
+_OUTLINE = 2000
+
+
+class Points(DropsCaches):
+    """Some features of a model's events, scaled, on a device.
+
+    Args:
+        grid: (low, high, step) in the scaled feature. Each event is shared between its two nearest nodes,
+            so that a sum of f over events is that of f's linear interpolation.
+    """
+
+    def __init__(
+        self,
+        model: EventModel,
+        features: Sequence[int],
+        scale: Scale,
+        device: str,
+        grid: tuple[float, float, float] | None = None,
+    ) -> None:
+        self.model, self.features, self.scale, self.device_name = model, list(features), scale, device
+        self.nodes = None
+        if grid is not None:
+            self.nodes = grid[0] + grid[2] * np.arange(int((grid[1] - grid[0]) / grid[2]) + 2)
+        self.on_gpu = self.device.type == "cuda"
+        self.batch_size = int(
+            np.clip(workspace(self.device) // ((48 if self.on_gpu else 16) * len(self)), 1, 2048)
+        )
+
+    def __len__(self) -> int:
+        return len(self.model.pool if self.nodes is None else self.nodes)
+
+    def scaled(self, x: Array) -> Array:
+        """The coordinates of events that have all the model's columns."""
+        return self.scale(x[:, self.features])
+
+    @cached_property
+    def device(self) -> torch.device:
+        """The device on the machine where this now is."""
+        return find_device(self.device_name)
+
+    @cached_property
+    def x(self) -> Tensor:
+        """The points' coordinates, in float64."""
+        return tensor(
+            self.scaled(self.model.pool.x) if self.nodes is None else self.nodes[:, None], self.device
+        )
+
+    @cached_property
+    def cells(self) -> Cells | None:
+        """The grid, if there is one."""
+        return None if self.nodes is None else self.model.cells(len(self.nodes), self._position)
+
+    @cached_property
+    def yields(self) -> Tensor:
+        """The nominal expected count at each point."""
+        yields = self.model.yields if self.cells is None else self.cells.sums(self.model.yields)
+        return tensor(yields, self.device, torch.float32)
+
+    @cached_property
+    def response(self) -> Tensor:
+        """The nuisances' columns at each point. At a node they are those of all events near it, together."""
+        columns, response, cells = self.model.columns, self.model.response, self.cells
+        if cells is not None:
+            total = cells.sums(self.model.yields)
+            filled = np.flatnonzero(total > 0)
+
+            def mean(values: Array) -> Array:
+                sums = cells.sums(self.model.yields * values)
+                return np.interp(np.arange(len(total)), filled, sums[filled] / total[filled])
+
+            means = np.array([mean(column) for column in columns.T]).reshape(-1, len(total))
+            for k, a in enumerate(response.curved):
+                means[response.size + k] += mean(columns[:, a].astype(np.float64) ** 2) - means[a] ** 2
+            columns = np.ascontiguousarray(means.T)
+        return tensor(columns, self.device, torch.float32)
+
+    def outline(self) -> tuple[Array, Array]:
+        """A few thousand points with weights that stand for all: the outermost, then a sample of the rest."""
+        x, yields = self.x.cpu().numpy(), self.yields.cpu().numpy().astype(np.float64)
+        if len(x) <= 2 * _OUTLINE:
+            return x, yields
+        distance = ((x - x.mean(axis=0)) ** 2).sum(axis=1)
+        order = np.argpartition(distance, -_OUTLINE)
+        outermost, rest = order[-_OUTLINE:], order[:-_OUTLINE]
+        size = min(max(_OUTLINE, len(x) // 40), 6 * _OUTLINE)
+        some = stream(self.model.seed, "outline").choice(np.sort(rest), size, replace=False)
+        weights = yields[some] * yields[rest].sum() / (yields[some].sum() or 1)
+        return np.concatenate([x[outermost], x[some]]), np.concatenate([yields[outermost], weights])
+
+    def columns(self, functions: Callable[[Tensor], Tensor], width: int, share: float = 1.0) -> Columns:
+        """Functions of the coordinates, then the nuisances' columns, using a share of the device's memory."""
+
+        def compute(rows: slice) -> Tensor:
+            values = functions(self.x[rows])
+            return torch.cat([values, self.response[rows]], 1) if self.response.shape[1] else values
+
+        memory = int(share * basis_memory(self.device))
+        return Columns(compute, len(self), width + self.response.shape[1], self.device, memory)
+
+    @cached_property
+    def nuisance_fit(self) -> "PointFit":
+        """The fit of the nuisances alone."""
+        return PointFit(self)
+
+    def toys(self, batch: Batch) -> "Toys":
+        """A batch, as weights on these points. Methods on the same points share the work."""
+        return Toys(self, self.model.adopt(batch), batch.shared)
+
+    @cached_property
+    def _drawer(self) -> Drawer:
+        return Drawer(self.device)
+
+    def weights(self, batch: EventBatch) -> "Weights":
+        """The batch's data and reference at each point."""
+        on_events = self.nodes is None and batch.extra is None and not self.model.exact
+        if self.on_gpu and on_events and isinstance(batch.chosen, Picks):
+            return Weights(*self._drawer(batch, batch.chosen))
+        put = partial(tensor, device=self.device, dtype=torch.float32)
+        yields = put(batch.reference(self.cells, "yields"))
+        signed = yields if self.model.pool.positive is None else put(batch.reference(self.cells))
+        return Weights(put(batch.data(self.cells)), signed, yields)
+
+    def _position(self, x: Array) -> Array:
+        assert self.nodes is not None
+        steps = (self.scaled(x)[:, 0] - self.nodes[0]) / (self.nodes[1] - self.nodes[0])
+        return np.clip(steps, 0, len(self.nodes) - 1)
+
+
+@dataclass(eq=False)
+class Weights:
+    """B toys on P points, each (B, P) in float32."""
+
+    data: Tensor
+    reference: Tensor  # signed
+    yields: Tensor
+    nuisances: Minimum | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Toys:
+    """A batch on some points. Data from outside the pool are not in `weights`, unless there is a grid."""
+
+    points: Points
+    batch: EventBatch
+    shared: dict[Any, Any]
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    @property
+    def weights(self) -> Weights:
+        """The toys at each point."""
+        points = self.points
+        key = (points.device, id(points) if points.nodes is not None else id(points.model))
+        if key not in self.shared:
+            self.shared[key] = points.weights(self.batch)
+        return self.shared[key]
+
+    @cached_property
+    def extra(self) -> list[tuple[Tensor, Tensor]]:
+        """Each toy's data from outside the pool: their coordinates, and the nuisances' columns."""
+        points, events = self.points, self.batch.extra
+        if events is None or points.nodes is not None:
+            return []
+        x = tensor(points.scaled(events.values), points.device)
+        columns = tensor(points.model.response.columns(events.values), points.device, torch.float32)
+        return list(zip(x.split(events.counts.tolist()), columns.split(events.counts.tolist()), strict=True))
+
+    @property
+    def nuisances(self) -> Minimum:
+        """The fit of the nuisances alone: Δ is -2 times its value."""
+        if self.weights.nuisances is None:
+            self.weights.nuisances = self.points.nuisance_fit(self, tensor(self.batch.at, self.points.device))
+        return self.weights.nuisances
+
+    @property
+    def delta(self) -> Array:
+        """Δ of each toy, (B, 1); NaN where its fit failed."""
+        found = self.nuisances
+        return torch.where(found.converged, -2 * found.value, torch.nan).cpu().numpy()[:, None] + 0.0
+
+    def powers(self, nu: Tensor) -> Tensor:
+        """What multiplies the nuisances' columns, in float32."""
+        curved = tensor(self.points.model.response.curved, nu.device, torch.int64)
+        return torch.cat([nu, nu[:, curved] ** 2 / 2], 1).float()
+
+
+class PointFit:
+    """NPLM's fit on some points, for f = Φ α with the penalty `penalty` |α|² / 2."""
+
+    def __init__(
+        self, points: Points, basis: KernelBasis | None = None, penalty: float = 0.0, share: float = 1.0
+    ) -> None:
+        self.points, self.rank, self.penalty = points, basis.rank if basis else 0, penalty
+        self.functions = basis.on(points.device) if basis else None
+        self.columns = points.columns(self.functions or _nothing, self.rank, share)
+        self.curved = tensor(points.model.response.curved, points.device, torch.int64)
+        self.guess: tuple[bytes, Tensor] | None = None
+
+    def __call__(self, toys: Toys, nu: Tensor) -> Minimum:
+        """The minimum for each toy, starting from f = 0 and the nuisances `nu`."""
+        device, constraint = self.points.device, toys.batch.constraint
+        start = torch.zeros(len(toys), self.rank + nu.shape[-1], dtype=torch.float64, device=device)
+        start[:, self.rank :] = nu
+        excess = self.columns.excess(toys.weights.data, toys.weights.reference)
+        if toys.extra and self.columns.width:
+            excess += torch.stack([self._sums(*events) for events in toys.extra])
+        likelihood = Likelihood(
+            torch,
+            self.columns.blocks(len(toys)),
+            toys.weights.yields,
+            excess,
+            self.curved,
+            tensor(constraint.center, device),
+            tensor(constraint.precision, device),
+            self.penalty,
+        )
+        return likelihood.fit(start, self._inverse(toys.batch.at))
+
+    def _sums(self, x: Tensor, response: Tensor) -> Tensor:
+        """The columns, summed over some events."""
+        totals = [self.functions.total(x)] if self.functions else []
+        return torch.cat([*totals, response.sum(0, dtype=torch.float64)])
+
+    @serial_numpy()
+    def _inverse(self, at: Array) -> Tensor:
+        """The inverse of the expected Hessian where the toys are thrown."""
+        if self.guess is None or self.guess[0] != at.tobytes():
+            points, model, size = self.points, self.points.model, self.rank + len(at)
+            powers = tensor(model.response.powers(at), points.device, torch.float32)
+            gram = self.columns.gram(points.yields * torch.exp(points.response @ powers)).cpu().numpy()
+            chain = np.eye(len(gram), size)
+            chain[np.arange(size, len(gram)), self.rank + model.response.curved] = at[model.response.curved]
+            hessian = chain.T @ gram @ chain if len(gram) > size else gram
+            hessian[: self.rank, : self.rank] += self.penalty * np.eye(self.rank)
+            hessian[self.rank :, self.rank :] += model.precision
+            self.guess = at.tobytes(), tensor(invert(hessian), points.device)
+        return self.guess[1]
+
+
+def _nothing(x: Tensor) -> Tensor:
+    return x[:, :0].float()

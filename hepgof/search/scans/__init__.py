@@ -1,0 +1,1 @@
+"""Scans of many windows for an excess or a deficit."""

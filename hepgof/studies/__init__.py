@@ -1,0 +1,1 @@
+"""Sensitivity, closure, network selection, and where the data differ."""
