@@ -85,7 +85,7 @@ def choose_bins(
     count: int,
     boxes: bool,
 ) -> Grid | EqualBoxes:
-    """The bins that a checked setting asks for, on the prediction's events `x` with positive weights `yields`.
+    """The bins that a checked setting asks for, on the prediction's events `x` with their `yields`.
 
     Args:
         count: The number of bins where none is stated.
