@@ -4,7 +4,6 @@ from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Literal
 
-import numba
 import numpy as np
 from scipy import special, stats
 
@@ -15,6 +14,7 @@ from hepgof.errors import HepgofError, suggest
 from hepgof.method import Description, Method, Statistic, Values
 from hepgof.model.base import Model
 from hepgof.model.density.batch import DensityBatch
+from hepgof.numerics.compiled import compiled
 from hepgof.types import Array
 
 MAX_POINTS = 16_384
@@ -191,7 +191,7 @@ def joint_size(counts: Array, size: Array | float) -> Array:
     return counts / (1 + counts / size)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _largest_distance(lower: Array, upper: Array, counts: Array) -> Array:
     out = np.zeros(len(counts))
     for b, count in enumerate(counts):

@@ -5,9 +5,9 @@ AND of one row for each feature. Its weight is added once for each byte of that,
 unfolded to its eight corners at the end.
 """
 
-import numba
 import numpy as np
 
+from hepgof.numerics.compiled import compiled
 from hepgof.types import Array
 
 
@@ -59,7 +59,7 @@ def widened(corners: Array, rng: np.random.Generator) -> Array:
     return wide
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _ranks(x: Array, values: Array) -> Array:
     """A binary search without branches, one halving at a time for a block of events."""
     ranks = np.zeros(x.shape, np.int16)
@@ -79,7 +79,7 @@ def _ranks(x: Array, values: Array) -> Array:
     return ranks
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _sums(ranks: Array, weights: Array, offsets: Array, table: Array) -> Array:
     words = table.shape[2]
     out = np.empty((len(offsets) - 1, 64 * words))

@@ -4,7 +4,6 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
-import numba
 import numpy as np
 from scipy import special
 
@@ -13,6 +12,7 @@ from hepgof.classical.transform import Transform, Transformed
 from hepgof.errors import HepgofError
 from hepgof.method import Method, Statistic, Values
 from hepgof.model.base import Model
+from hepgof.numerics.compiled import compiled
 from hepgof.numerics.randomness import stream
 from hepgof.types import Array
 
@@ -123,7 +123,7 @@ def _limit(events: float) -> None:
         raise HepgofError(f"RPS costs n² steps a toy and takes up to {MAX_RPS_EVENTS:,} events; use Moran")
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _excess(gaps: Array, counts: Array) -> Array:
     """The sum over the levels of -Σ log(gap / mean gap). Gaps are multiplied in runs, to spare logarithms."""
     out = np.zeros(len(gaps))

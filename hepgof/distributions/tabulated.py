@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-import numba
 import numpy as np
 from scipy import special
 
+from hepgof.numerics.compiled import compiled
 from hepgof.types import Array
 
 _STEPS = 8192
@@ -36,7 +36,7 @@ class Tabulated:
         return out
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def _evaluate(
     x: Array, loc: Array, factor: Array, table: Array, low: float, high: float
 ) -> tuple[Array, Array]:
@@ -58,7 +58,7 @@ def _evaluate(
     return out, missed[:count]
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def accumulate(x: Array, weights: Array, start: float) -> Array:
     """`start` plus the running sum of x × weights along each row, in place."""
     for row in x:

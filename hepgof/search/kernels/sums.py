@@ -8,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 
 from hepgof.model.events.batches import EventBatch
+from hepgof.numerics.compiled import compiled
 from hepgof.numerics.device import tensor
 from hepgof.search.columns import Columns
 from hepgof.search.points import Toys
@@ -98,7 +98,7 @@ class SparseSums:
             return torch.from_numpy(np.sum(list(pool.map(part, range(threads))), axis=0))
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _cut(picks: Array, offsets: Array, events: int) -> Array:
     """Put each toy's picks in order, and find where those of each block start."""
     cuts = np.empty((len(offsets) - 1, -(-events // _BLOCK) + 1), np.int64)
@@ -110,7 +110,7 @@ def _cut(picks: Array, offsets: Array, events: int) -> Array:
     return cuts
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _clear(values: Array, start: int, picks: Array, cuts: Array) -> None:
     """Zero each toy's values at its picks. The first column is the event `start`."""
     stop = start + values.shape[1]
@@ -120,7 +120,7 @@ def _clear(values: Array, start: int, picks: Array, cuts: Array) -> None:
                 values[b, picks[k] - start] = 0
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _sum_rows(
     phi: Array, weights: Array, picks: Array, cuts: Array, scale: Array, alpha: Array, start: int, stop: int
 ) -> Array:
