@@ -1,210 +1,169 @@
-"""How often a true null is rejected at the 5% level, with everything drawn afresh in each trial.
+"""How often a true null is rejected, over whole analyses drawn at random.
 
-    python -m benchmarks.false_alarms --trials 1000 --record false_alarms.jsonl [CASE ...]
+    python -m benchmarks.false_alarms --seed 1 --stop 4000 --workers 4
+    python -m benchmarks.false_alarms --seed 1 --replay 17
+    python -m benchmarks.false_alarms --cases thin-process hole-gap --stop 300
 
-It prints the table of docs/false-alarms.md. Trials already in the record are not run again, and several
-processes can share one record if each takes its own cases or trials.
+Analysis i depends only on the seed and i. Each adds a line to the record, and those already there are not
+run again, so give changed code a new record. The summary covers the record's lines for this seed and range.
 """
 
 import argparse
 import json
-from collections import defaultdict
-from dataclasses import dataclass, replace
+import multiprocessing
+import time
+import traceback
+import zlib
+from collections import Counter, defaultdict
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scipy import stats
 
 import hepgof
-from hepgof.inference.calibration import prepare
-from hepgof.model.auxiliary.measurements import fit_auxiliary
+from benchmarks import analysis_forms
+from benchmarks.hard_cases import CASES
+from benchmarks.random_analyses import draw_analysis, properties
 
-TOYS = 19  # the data are then rejected at 5% when they top every toy
-SEED = 20270102
-FAMILIES = {"search": ("default search", "KernelNPLM"), "binned": ("Deviance", "Pearson")}
-
-
-def exponential(rng, n):
-    return rng.exponential(size=n)
+TOYS = 99  # the fewest with which a p-value can reach 1%
+FORMS = ("events", "histograms", "config")
+RANDOM = "random"  # the case that is drawn whole
 
 
-def heavy_tails(rng, n):
-    return np.column_stack([rng.standard_cauchy(n), rng.pareto(1.5, n)])
+def analysis_of(seed, number):
+    """A random analysis, and the generator that goes on to draw its events."""
+    rng = np.random.default_rng([seed, number])
+    return draw_analysis(rng), rng
 
 
-def discrete(rng, n):
-    jets = rng.poisson(2, n)
-    return np.column_stack([jets, np.ones(n), np.where(jets > 0, rng.gamma(2, 20, n), -999)])
-
-
-def muon_pairs(rng, n):
-    """pT, η and φ of both muons of a toy Drell-Yan process, before any cut."""
-    mass = np.abs(91 + 2 * rng.standard_cauchy(n)).clip(20, 2000)
-    cosine, rapidity, phi = rng.uniform(-0.99, 0.99, n), rng.normal(0, 1.2, n), rng.uniform(-np.pi, np.pi, n)
-    own = (mass / 2 * np.sqrt(1 - cosine**2) * np.exp(1j * phi))[:, None] * [1, -1]
-    momenta = own + rng.exponential(5, (n, 1))
-    return np.abs(momenta), rapidity[:, None] + np.arctanh(cosine)[:, None] * [1, -1], np.angle(momenta)
-
-
-def dimuon_features(pairs, scale=0.0):
-    """The five features after the cuts, with pT scaled by exp(scale), and thrice that in the endcaps."""
-    pt, eta, phi = pairs
-    pt = pt * np.exp(scale * np.where(np.abs(eta) < 1.2, 1, 3))
-    order = np.argsort(-pt, axis=1)
-    pt, eta, phi = (np.take_along_axis(part, order, 1) for part in (pt, eta, phi))
-    dphi = (phi[:, 0] - phi[:, 1] + np.pi) % (2 * np.pi) - np.pi
-    mass = np.sqrt(2 * pt.prod(axis=1) * (np.cosh(eta[:, 0] - eta[:, 1]) - np.cos(dphi)))
-    return np.column_stack([pt, eta, dphi])[(mass > 60) & (pt[:, 1] > 20) & (np.abs(eta).max(axis=1) < 2.4)]
-
-
-@dataclass(frozen=True)
-class Plain:
-    """Unweighted events, and a known yield."""
-
-    draw: object = exponential
-    times: int = 5
-    expected: int = 2000
-    truths = (None,)
-
-    def reference(self, rng):
-        return hepgof.Reference(self.draw(rng, self.times * self.expected), expected=self.expected)
-
-    def data(self, rng, truth):
-        return self.draw(rng, rng.poisson(self.expected))
-
-
-@dataclass(frozen=True)
-class Weighted(Plain):
-    """Weights whose sum is the prediction. They depend on x, and are log-normal or 25% negative."""
-
-    negative: bool = False
-
-    def reference(self, rng):
-        mean = self.times * self.expected
-        x = rng.exponential(1.25, rng.poisson(mean))
-        weights = 1.25 * np.exp(-0.2 * x) * self.expected / mean
-        if self.negative:
-            share = 0.15 + 0.2 * (1 - np.exp(-x / 1.25))
-            weights *= np.where(rng.random(len(x)) < share, -1, 1) / (1 - 2 * share)
-        else:
-            weights *= rng.lognormal(-0.5, 1, len(x))
-        return hepgof.Reference(hepgof.Sample(x, weights))
-
-
-@dataclass(frozen=True)
-class Expo:
-    """Expo-1D with uncertain scale and normalisation. The varied samples are independent of the nominal."""
-
-    width: float
-    truths = (0, 1, -1)
-
-    def reference(self, rng):
-        nominal, up, down = (rng.exponential(np.exp(sign * self.width), 20_000) for sign in (0, 1, -1))
-        nuisances = [hepgof.Nuisance("scale", up=up, down=down), hepgof.Nuisance("norm", norm=self.width)]
-        return hepgof.Reference(nominal, expected=2000, nuisances=nuisances)
-
-    def data(self, rng, truth):
-        return rng.exponential(np.exp(truth * self.width), rng.poisson(2000 * np.exp(truth * self.width)))
-
-
-@dataclass(frozen=True)
-class Dimuon:
-    """5D dimuons with a muon scale of width 3e-3, applied before the cuts, and 2.5% in the luminosity."""
-
-    generated: int = 2800  # about 2000 pass the cuts
-    truths = (0, 1, -1)
-
-    def reference(self, rng):
-        pairs = muon_pairs(rng, rng.poisson(5 * self.generated))
-        nominal, up, down = (dimuon_features(pairs, sign * 3e-3) for sign in (0, 1, -1))
-        nuisances = [hepgof.Nuisance("scale", up=up, down=down), hepgof.Nuisance("lumi", norm=0.025)]
-        return hepgof.Reference(hepgof.Sample(nominal, np.full(len(nominal), 0.2)), nuisances=nuisances)
-
-    def data(self, rng, truth):
-        return dimuon_features(
-            muon_pairs(rng, rng.poisson(self.generated * np.exp(0.025 * truth))), truth * 3e-3
+def result_of(seed, number, case=RANDOM, toys=TOYS, methods=()):
+    """One trial's result, from the methods named or by default."""
+    methods = [getattr(hepgof, name)() for name in methods] or None
+    if case == RANDOM:
+        analysis, rng = analysis_of(seed, number)
+        return analysis_forms.run(
+            analysis_forms.Drawn(analysis, rng), toys, int(rng.integers(2**32)), methods
         )
+    rng = np.random.default_rng([seed, number, zlib.crc32(case.encode())])
+    return hepgof.goodness_of_fit(*CASES[case](rng), methods, toys=toys, rng=rng)
 
 
-CASES = {
-    "reference-1x": Plain(times=1),
-    "reference-5x": Plain(),
-    "reference-100x": Plain(times=100),
-    "20-events": Plain(expected=20, times=100),
-    "20000-events": Plain(expected=20_000),
-    "heavy-tails": Plain(heavy_tails),
-    "discrete-constant": Plain(discrete),
-    "log-normal-weights": Weighted(times=10),
-    "negative-weights": Weighted(times=10, negative=True),
-    "expo-5%": Expo(0.05),
-    "expo-15%": Expo(0.15),
-    "dimuon": Dimuon(),
-}
+def trial(seed, number, case=RANDOM, toys=TOYS, methods=(), forms=FORMS):
+    """One line of the record, or None for an analysis of another form."""
+    line = {"seed": seed, "number": number, "case": case, "methods": list(methods)}
+    if case == RANDOM:
+        line["properties"] = properties(analysis_of(seed, number)[0])
+        if line["properties"]["form"] not in forms:
+            return None
+    start = time.process_time()
+    try:
+        result = result_of(seed, number, case, toys, methods)
+        by_method = {name: own.pvalue for name, own in result.by_method.items()}
+        line |= {"pvalue": result.pvalue, "fired": result.method, "by_method": by_method}
+    except hepgof.HepgofError as error:
+        line["refused"] = str(error)
+    except Exception:
+        line["crashed"] = traceback.format_exc(limit=-3)
+    return line | {"seconds": round(time.process_time() - start, 3)}
 
 
-def trial(name, number, families=tuple(FAMILIES), seed=SEED):
-    """Each row's p-values in one trial. The rows of a case share the reference, and nothing else."""
-    case, rng = CASES[name], np.random.default_rng([seed, list(CASES).index(name), number])
-    reference, toy_seed = case.reference(rng), int(rng.integers(2**32))
-    methods = {"search": None, "binned": "binned" in families and [hepgof.Deviance(), hepgof.Pearson()]}
-    calibrations = {family: prepare(reference, methods[family], TOYS, toy_seed) for family in families}
-    model = calibrations[families[0]].model
-    for truth in case.truths:
-        if truth is not None:  # new auxiliary data, without learning the shapes again
-            measured = [replace(nuisance, measured=rng.normal(truth)) for nuisance in reference.nuisances]
-            model.auxiliary = fit_auxiliary(replace(reference, nuisances=measured))
-        data, pvalues = case.data(rng, truth), {}
-        for family, calibration in calibrations.items():
-            calibration.model = model
-            result = calibration.evaluate(data)
-            pvalues |= {key: result.by_method.get(key, result).pvalue for key in FAMILIES[family]}
-        yield name if truth is None else f"{name}, ν = {truth:+d}σ".replace("+0σ", "0"), pvalues
+def pull(pvalues, level):
+    """How many standard errors the share of p-values up to `level` lies above it."""
+    return (np.mean(np.array(pvalues) <= level) - level) / np.sqrt(level * (1 - level) / len(pvalues))
 
 
-def table(records):
-    """The rejection rates as Markdown. A star marks one outside the 99.9% range of a right test."""
-    rows = defaultdict(lambda: defaultdict(list))
-    for record in sorted(records, key=lambda record: list(CASES).index(record["case"])):
-        for row, pvalues in record["rows"].items():
-            for key, pvalue in pvalues.items():
-                rows[row][key].append(pvalue <= 0.05)
-    columns = [key for keys in FAMILIES.values() for key in keys]
-    rows["all"] = {key: [rejected for row in rows.values() for rejected in row[key]] for key in columns}
+def _row(name, lines, pvalues=None):
+    pvalues = np.array([line["pvalue"] for line in lines if "pvalue" in line] if pvalues is None else pvalues)
+    rates = ["", "", "", "", ""]
+    if len(pvalues):
+        rates = [f"{np.mean(pvalues <= 0.05):.1%}", f"{pull(pvalues, 0.05):+.1f}"]
+        rates += [f"{np.mean(pvalues <= 0.01):.1%}", f"{pull(pvalues, 0.01):+.1f}", f"{pvalues.mean():.2f}"]
+    refused, crashed = (sum(key in line for line in lines) for key in ("refused", "crashed"))
+    seconds = np.mean([line["seconds"] for line in lines])
+    cells = [name, len(lines), *rates, f"{refused / len(lines):.1%}", crashed, f"{seconds:.2f}"]
+    return f"| {' | '.join(map(str, cells))} |"
 
-    def cell(rejected):
-        low, high = stats.binom.interval(0.999, len(rejected), 0.05)
-        return f"{np.mean(rejected):.1%}{'' if low <= sum(rejected) <= high else ' *'}" if rejected else ""
 
-    lines = [f"| case | trials | {' | '.join(columns)} |", "|---" * (len(columns) + 2) + "|"]
-    for name, row in rows.items():
-        trials = min(len(rejected) for rejected in row.values() if rejected)
-        lines.append(f"| {name} | {trials} | {' | '.join(cell(row[key]) for key in columns)} |")
-    return "\n".join(lines)
+def summary(lines, slices=True):
+    """Markdown: the rates among the analyses that got a p-value, in all and in each slice."""
+    cases, sliced, by_method = defaultdict(list), defaultdict(list), defaultdict(list)
+    for line in lines:
+        cases[line["case"]].append(line)
+        for item in line.get("properties", {}).items() if slices else ():
+            sliced[item].append(line)
+        for name in line.get("by_method", ()) if line["case"] == RANDOM or line["methods"] else ():
+            by_method[line["case"], name].append(line)
+    rows = [
+        "| | analyses | at 5% | pull | at 1% | pull | mean p | refused | crashed | CPU s |",
+        "|---" * 10 + "|",
+    ]
+    rows += [_row(case, own) for case, own in cases.items()]
+    for (case, name), own in by_method.items():
+        rows.append(_row(f"{case}, {name} alone", own, [line["by_method"][name] for line in own]))
+    rows += [_row(f"{key}: {value}", sliced[key, value]) for key, value in sorted(sliced, key=str)]
+    for key in ("refused", "crashed"):
+        kinds = defaultdict(list)
+        for line in lines:
+            if key in line:
+                text = line[key].strip().splitlines()[-1]
+                kinds["".join(filter(str.isalpha, text))[:30]].append((line["number"], text))
+        for own in sorted(kinds.values(), key=len, reverse=True)[:10]:
+            rows.append(f"\n{len(own)} {key} as number {own[0][0]}: {own[0][1]}")
+    fired = Counter(line["fired"] for line in lines if line.get("pvalue", 1) <= 0.05)
+    return "\n".join([*rows, f"\nFired at 5%: {dict(fired.most_common(8))}"])
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES).replace("%", "%%"))
-    parser.add_argument("--trials", type=int, default=1000)
-    parser.add_argument("--first", type=int, default=0, help="the first trial's number")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--start", type=int, default=0, help="the first analysis")
+    parser.add_argument("--stop", type=int, default=4000, help="one past the last")
+    parser.add_argument("--forms", nargs="+", choices=FORMS, default=FORMS)
+    parser.add_argument("--cases", nargs="+", choices=[RANDOM, *CASES], default=[RANDOM], metavar="CASE")
+    parser.add_argument("--methods", nargs="+", default=[], help="by class name, in place of the default")
+    parser.add_argument("--toys", type=int, default=TOYS)
+    parser.add_argument("--workers", type=int, default=1, help="processes")
     parser.add_argument("--record", type=Path, default=Path("false_alarms.jsonl"))
-    parser.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
-    arguments = parser.parse_args()
+    parser.add_argument(
+        "--replay", type=int, metavar="I", help="run one analysis, and print it and its result"
+    )
+    parser.add_argument("--summary", action="store_true", help="run nothing")
+    parser.add_argument("--no-slices", action="store_true")
+    parser.epilog = f"The named cases: {', '.join(CASES)}"
+    given = parser.parse_args()
+    if given.replay is not None:
+        if given.cases[0] == RANDOM:
+            print(analysis_of(given.seed, given.replay)[0])
+        print(result_of(given.seed, given.replay, given.cases[0], given.toys, given.methods))
+        return
+    numbers = range(given.start, given.stop)
 
     def read():
-        return [json.loads(line) for line in arguments.record.read_text().splitlines()]
+        return [
+            line
+            for line in map(json.loads, given.record.read_text().splitlines())
+            if (line["seed"], line["methods"]) == (given.seed, given.methods)
+            and line["number"] in numbers
+            and line["case"] in given.cases
+            and (line["case"] != RANDOM or line["properties"]["form"] in given.forms)
+        ]
 
-    with arguments.record.open("a") as record:
-        done = {(line["case"], line["trial"], family) for line in read() for family in line["families"]}
-        for name in arguments.cases or CASES:
-            for number in range(arguments.first, arguments.trials):
-                if families := [
-                    family for family in arguments.families if (name, number, family) not in done
-                ]:
-                    rows = dict(trial(name, number, families))
-                    line = {"case": name, "trial": number, "families": families, "rows": rows}
-                    print(json.dumps(line), file=record, flush=True)
-    print(table(read()))
+    with ExitStack() as stack:
+        record, run = stack.enter_context(given.record.open("a")), map
+        if given.workers > 1:
+            run = stack.enter_context(
+                ProcessPoolExecutor(given.workers, multiprocessing.get_context("spawn"))
+            ).map
+        done = {(line["case"], line["number"]) for line in read()}
+        for case in () if given.summary else given.cases:
+            one = partial(
+                trial, given.seed, case=case, toys=given.toys, methods=given.methods, forms=given.forms
+            )
+            for line in filter(None, run(one, [k for k in numbers if (case, k) not in done])):
+                print(json.dumps(line), file=record, flush=True)
+    print(summary(read(), slices=not given.no_slices))
 
 
 if __name__ == "__main__":

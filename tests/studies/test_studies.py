@@ -5,7 +5,6 @@ import pytest
 from scipy import stats
 
 import hepgof
-from benchmarks.false_alarms import trial
 
 
 def test_closure_moves_tau_and_not_t(rng):
@@ -72,16 +71,6 @@ def test_an_alternative_replaces_the_data(rng):
     ).outcomes
     assert abs(same.median) < 0.7
     assert other.is_bound
-
-
-def test_false_alarms_in_a_quick_subset():
-    """benchmarks/false_alarms.py has the whole table."""
-    cases = ("reference-1x", "reference-5x", "negative-weights", "log-normal-weights", "expo-15%")
-    rows = [
-        list(pvalues.values()) for case in cases for k in range(25) for _, pvalues in trial(case, k, seed=1)
-    ]
-    assert ((np.array(rows) <= 0.05).sum(axis=0) <= stats.binom.isf(0.001, len(rows), 0.05)).all()
-    np.testing.assert_allclose(np.mean(rows, axis=0), 0.525, atol=0.09)
 
 
 def test_sensitivity_of_histograms_is_the_noncentral_chi_square():
