@@ -21,11 +21,16 @@ def kind_of(source: Any) -> Kind:
     if kind := getattr(type(source), "source_kind", None):  # hepgof's own sources say so
         return kind
     if isinstance(source, Mapping) and source:
-        binned = {"channels", "measurements"} <= set(source) or all(map(is_histogram, source.values()))
+        binned = is_workspace(source) or all(map(is_histogram, source.values()))
         return "histogram" if binned else "events"
     if is_histogram(source):
         return "histogram"
     return "density" if hasattr(type(source), "rvs") or hasattr(type(source), "icdf") else "events"
+
+
+def is_workspace(source: Any) -> bool:
+    """Whether it is a pyhf workspace, or the JSON of one."""
+    return isinstance(source, Mapping) and {"channels", "measurements"} <= set(source)
 
 
 def is_histogram(source: Any) -> bool:
@@ -37,7 +42,7 @@ def is_histogram(source: Any) -> bool:
 def require_usable(source: Any) -> None:
     """Refuse what is none of the kinds of source, with what to give instead."""
     if isinstance(source, Mapping):
-        model = "channels" in source and "measurements" not in source and _holds_mappings(source["channels"])
+        model = "channels" in source and "measurements" not in source and holds_mappings(source["channels"])
     else:
         model = hasattr(source, "spec") and hasattr(type(source), "expected_actualdata")
     if model:
@@ -52,7 +57,8 @@ def require_usable(source: Any) -> None:
         )
 
 
-def _holds_mappings(items: Any) -> bool:
+def holds_mappings(items: Any) -> bool:
+    """Whether it is a list such as a workspace's channels or observations."""
     return isinstance(items, list | tuple) and any(isinstance(item, Mapping) for item in items)
 
 

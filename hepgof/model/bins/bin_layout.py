@@ -8,6 +8,7 @@ import numpy as np
 
 from hepgof.errors import HepgofError, suggest
 from hepgof.inputs.histogram import Histogram, is_whole
+from hepgof.inputs.reference import holds_mappings
 from hepgof.inputs.sample import Sample
 from hepgof.types import Array
 
@@ -20,6 +21,7 @@ class Contents:
     variances: Array  # NaN where none are stored
     covered: Array  # false in the flow bins and regions that they lack
     beyond: float  # what they hold in flow bins of their own
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +95,16 @@ class BinLayout:
         return Contents(values, variances, covered, beyond)
 
     def read_counts(self, source: Any, what: str = "the data") -> Contents:
-        """Observed counts."""
-        found = self.read(source, what)
+        """Observed counts. A workspace's may be fractions, as Asimov data are, and have more channels."""
+        listed = _observations(source)
+        named = source if listed is None else {name: listed[name] for name in self.parts if name in listed}
+        found = self.read(named, what)
         counts = np.round(found.values)
+        if listed is not None and (found.values >= 0).all() and not is_whole(found.values).all():
+            note = (
+                "The observations are not whole counts, so the p-value does not hold if they were weighted."
+            )
+            return replace(found, notes=(*found.notes, note))
         self.refuse(
             ~is_whole(found.values) | (counts < 0),
             f"{what} must be whole, non-negative counts, but have {{value}} in {{bin}}; "
@@ -109,3 +118,16 @@ class BinLayout:
             found.variances,
         )
         return replace(found, values=counts)
+
+
+def _observations(source: Any) -> dict[str, Any] | None:
+    """The counts by channel of a workspace or of its list of observations; None for anything else."""
+    if isinstance(source, Mapping) and holds_mappings(source.get("channels")):
+        if "observations" not in source:
+            raise HepgofError("the workspace has no observations; map its channels' names to counts")
+        source = source["observations"]
+    if not holds_mappings(source):
+        return None
+    if not all("name" in entry and "data" in entry for entry in source):
+        raise HepgofError("each of a workspace's observations needs a name and data")
+    return {entry["name"]: entry["data"] for entry in source}

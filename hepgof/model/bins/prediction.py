@@ -32,6 +32,7 @@ class Prediction:
     effect: Effect
     auxiliary_counts: Array = field(default_factory=lambda: np.empty(0))
     noise: TemplateNoise | None = None
+    notes: tuple[str, ...] = ()
 
     def with_noise(self, at: Array) -> "Prediction":
         """The prediction with the error that its varied samples give it at these parameter values."""

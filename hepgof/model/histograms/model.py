@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,12 +10,13 @@ import numpy as np
 
 from hepgof.errors import HepgofError
 from hepgof.inputs.histogram import events_on_ends
-from hepgof.inputs.reference import Reference
+from hepgof.inputs.reference import Reference, is_workspace
 from hepgof.model.auxiliary.measurements import Auxiliary, fit_auxiliary
 from hepgof.model.base import Batch, Model, Observation
 from hepgof.model.bins.counts import BinnedFit, Counts, fit
 from hepgof.model.bins.effects import Effect, Floating
 from hepgof.model.bins.prediction import FEW, Prediction, from_histograms, require_expected
+from hepgof.model.histograms.workspace import Workspace
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.likelihood import invert
 from hepgof.numerics.randomness import per_toy
@@ -55,20 +55,15 @@ class HistogramModel(Model):
     def __init__(
         self, reference: Reference, seed: int, source: tuple[Prediction, Auxiliary] | None = None
     ) -> None:
-        self.reference, self.seed, self.workspace = reference, seed, None
-        given = reference.source
-        if source is None and isinstance(given, Mapping) and {"channels", "measurements"} <= set(given):
-            from hepgof.model.histograms.workspace import Workspace
-
-            self.workspace = Workspace(reference)
-            source = self.workspace.prediction, self.workspace.auxiliary
-        elif source is None and hasattr(type(given), "predict"):
+        self.reference, self.seed = reference, seed
+        given = Workspace(reference.source) if is_workspace(reference.source) else reference.source
+        if source is None and hasattr(type(given), "predict"):
             source = given.predict(reference)
         elif source is None:
             auxiliary = fit_auxiliary(reference)
             source = from_histograms(reference, auxiliary.names), auxiliary
         self.prediction: Prediction = source[0]
-        self.auxiliary = source[1]
+        self.auxiliary, self.notes = source[1], source[0].notes
         self.blind = not self.auxiliary.starts
         self.totals: Array | None = None  # data plus simulated events in each bin, where toys keep them
         self.fit_health: dict[str, Any] = {}
@@ -110,8 +105,9 @@ class HistogramModel(Model):
 
     def observe(self, data: Any) -> Observation:
         model, prediction, regions = copy.copy(self), self.prediction, self.prediction.regions
-        found = regions.read_counts(data if self.workspace is None else self.workspace.observations(data))
-        count, reason = int(found.values.sum()), None
+        found = regions.read_counts(data)
+        model.notes += found.notes
+        count, reason = round(found.values.sum()), None
         if self.reference.size not in (None, count):
             raise HepgofError(
                 f"the data have {count} events, but the reference has size={self.reference.size}; "
@@ -180,8 +176,6 @@ class HistogramModel(Model):
         return Observation(model, at, reason, batch, batch, count, fitted, covariance)
 
     def _batch(self, constraint: GaussianTerm, toys: range | None, counts: Counts, at: Array) -> BinnedBatch:
-        if self.workspace is not None:  # its Poisson constraints are among the counts
-            constraint = replace(constraint, precision=constraint.precision * self.workspace.gaussian)
         effect = self.prediction.effect
         return BinnedBatch(constraint, toys, counts, effect if self.tests_rate else Floating(effect), at)
 

@@ -73,8 +73,8 @@ def agrees_with_pyhf(spec, toys=100):
 def test_every_modifier(every_modifier, rng, tmp_path):
     result, model, _ = agrees_with_pyhf(every_modifier, 1000)
     assert result.ndof == 2
-    own = Workspace(hepgof.Reference(every_modifier))
-    effect, names = own.prediction.effect, own.auxiliary.names
+    prediction, auxiliary = Workspace(every_modifier).predict(hepgof.Reference(every_modifier))
+    effect, names = prediction.effect, auxiliary.names
     for alpha in (-1.7, -0.4, 0.6, 2.0):
         nu = rng.uniform(0.9, 1.1, len(names))
         nu[names.index("jes")] = alpha
