@@ -31,8 +31,9 @@ SECTIONS = {
 }
 API_GROUPS = {  # by the package that defines a name
     "inference": "Tests, results and studies",
-    "model": "Samples, references and nuisances",
-    "nplm": "NPLM and scans",
+    **dict.fromkeys(("studies", "monitoring"), "Tests, results and studies"),
+    **dict.fromkeys(("inputs", "distributions", "model"), "Samples, references and nuisances"),
+    "search": "NPLM and scans",
     "classical": "Classical methods",
     "errors": "Errors",
 }

@@ -49,7 +49,7 @@ class Prediction:
             datasets[source.name].notes += dataset.notes
             for (region, _), events in dataset.samples.items():
                 weights = weights_of(events) * (scale / scales[source.name])
-                datasets[source.name].samples[region, source.variation] = Sample(events, weights)
+                datasets[source.name].samples[region, source.variation] = Sample(events, weights).released()
         prediction = cls(config, datasets, scales)
         prediction._require_events(SEARCH)
         if config.processor:

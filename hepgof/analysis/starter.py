@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from hepgof.errors import HepgofError
+from hepgof.inputs.roles import role_of
 from hepgof.io.atomic import atomic
-from hepgof.io.columns import role_of
 from hepgof.processors.files import File, Request, expand, inspect
 from hepgof.processors.running import first_events
 

@@ -118,8 +118,7 @@ def _region(histogram: Histogram, columns: dict[str, Array]) -> dict[str, Any]:
     flow = np.ones(histogram.values.shape, bool)
     flow[histogram.inner] = False
     return {key: column[histogram.inner] for key, column in shaped.items()} | {
-        "edges": histogram.edges,
-        "axes": histogram.names,
+        **histogram.description,
         "share": float((columns["residuals"] ** 2).sum()),
         "flow": {
             "handling": "tested as bins" if flow.any() else "the prediction has no flow bins",

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from hepgof.errors import HepgofError
+from hepgof.inputs.roles import listing, weight_among
 from hepgof.inputs.sample import Sample
 from hepgof.io.columns import Table, require_size
 from hepgof.io.invalid import Policy, Screen
@@ -65,7 +66,7 @@ def pair(data: Table, reference: Table, choice: Choice) -> Pair:
     identities = {name: sides[0].values(name) for name in data.having("identity")[:4]}
     identities["row"] = sides[0].rows
     tested = tuple(dict.fromkeys(reference.match(name) or name for name in features))
-    return Pair(samples[0], samples[1], tested, identities, tuple(notes))
+    return Pair(samples[0], samples[1].released(), tested, identities, tuple(notes))
 
 
 def split(text: str | None) -> tuple[str, ...]:
@@ -150,7 +151,7 @@ def _by_position(data: Table, reference: Table, notes: list[str]) -> tuple[Table
         )
     if data.named or reference.named:
         names = list((data if data.named else reference).kinds)
-        notes.append(f"One file has no column names, so its columns were taken as {_listing(names)}.")
+        notes.append(f"One file has no column names, so its columns were taken as {listing(names)}.")
         return data.renamed(names), reference.renamed(names)
     return replace(data, named=True), replace(reference, named=True)
 
@@ -191,7 +192,7 @@ def _find_features(data: _Side, reference: _Side, taken: Sequence[str], notes: l
             left_out.setdefault(_REASONS["identity"], []).append(name)
         else:
             features.append(name)
-    reasons = "; ".join(f"{_listing(names)} ({why})" for why, names in left_out.items() if names)
+    reasons = "; ".join(f"{listing(names)} ({why})" for why, names in left_out.items() if names)
     if not features:
         lists = left_out.get(_REASONS["list"])
         example = f", as in --features '{lists[0]}[0]'" if lists else ""
@@ -210,16 +211,9 @@ def _numbers_events(column: Array) -> bool:
 
 
 def _find_weight(table: Table, choice: Choice) -> str | None:
-    """The column of weights. To overlook it would make a good simulation disagree."""
     chosen = {table.match(text) for text in (*choice.features, *choice.spectators)}
-    names = [name for name in table.having("weight") if name not in chosen]
-    plain = [name for name in names if name.lower() in ("weight", "weights")]
-    if len(plain or names) > 1:
-        raise HepgofError(
-            f"{table.label} has several columns that look like weights ({_listing(names)}); "
-            "choose with --weight, or give --weight 1 for none"
-        )
-    return next(iter(plain or names), None)
+    names = (name for name in table.having("weight") if name not in chosen)
+    return weight_among(names, table.label, "choose with --weight, or give --weight 1 for none")
 
 
 def _weights(data: _Side, reference: _Side, text: str, notes: list[str]) -> Array:
@@ -243,7 +237,3 @@ def _require_unweighted(data: _Side, text: str) -> None:
             f"the data in {data.table.label} have unequal weights in {text!r}, and only the reference can be "
             "weighted; give the data first, or --weight 1 to ignore the weights on both sides"
         )
-
-
-def _listing(names: Sequence[str]) -> str:
-    return ", ".join(names[:8]) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")

@@ -24,6 +24,12 @@ def distinct(names: Sequence[str]) -> list[str]:
     ]
 
 
+def _with_axes(result: Result) -> Result:
+    """A binned test under its histogram's name, to tell it from the same test of another."""
+    axes = ", ".join(filter(None, result.details.get("axes", ())))
+    return replace(result, method=f"{result.method} ({axes})") if axes else result
+
+
 def columns_of(statistics: Sequence[Statistic]) -> list[slice]:
     """Where each method's channels are in a table."""
     return [slice(*ends) for ends in pairwise(accumulate((len(s.channels) for s in statistics), initial=0))]
@@ -52,6 +58,8 @@ def judge(
             )
             for c, description in enumerate(statistic.describe(batches[k], values[k]))
         }
+        if len(local) == 1 and sum(other.channels == statistic.channels for other in statistics) > 1:
+            local = {part.method: part for part in map(_with_axes, local.values())}
         by_method[names[k]] = replace(_widened(list(local.values()), own[k], len(local)), by_channel=local)
     channels = [result for method in by_method.values() for result in method.by_channel.values()]
     fired = [method for method in by_method.values() for _ in method.by_channel][standing.channel]

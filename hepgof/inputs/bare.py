@@ -20,7 +20,7 @@ def numbers_of(source: Any) -> Array | None:
     if not (isinstance(source, list | tuple | np.ndarray) or hasattr(source, "to_list")):
         return None
     try:
-        values = np.asarray(source, float)
+        values = np.asarray(source.filled(0) if np.ma.isMaskedArray(source) else source, float)
     except (TypeError, ValueError):
         return None
     return values if values.ndim and values.size else None
@@ -37,11 +37,11 @@ def as_exact(source: Any, total: float | None) -> Any:
     if (values := numbers_of(source)) is None:
         return source
     if total is None:
-        return Histogram(values)
+        return Histogram(source)
     if not _are_contents(values):
         return source
     normalised = not is_whole(values).all() and np.isclose(values.sum(), [1, total], rtol=1e-6).any()
-    return Histogram(values) if len(values) <= _SHORT or normalised else source
+    return Histogram(source) if len(values) <= _SHORT or normalised else source
 
 
 def refuse_counts(data: Any, reference: Any, total: float | None = None) -> None:

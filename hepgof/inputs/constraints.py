@@ -5,6 +5,7 @@ that it names. A control region or a cost function is further data: it multiplie
 nuisances already have, and is all that is known of a nuisance with `free=True`.
 """
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from hepgof.errors import HepgofError
+from hepgof.inputs.owning import own_bins, own_events
 from hepgof.inputs.reference import Reference, kind_of
 from hepgof.inputs.sample import Sample
 
@@ -143,7 +145,12 @@ class ControlRegion:
         if self.reference.kind == "events":
             if kind_of(self.data) != "events":
                 raise HepgofError(f"{what} has histogram data and simulated events; give both in one form")
-            object.__setattr__(self, "data", Sample(self.data))
+            source = self.reference.source
+            columns = (source if isinstance(source, Sample) else source[0].events).labels
+            object.__setattr__(self, "data", own_events(Sample(self.data).observed(columns)))
+            object.__setattr__(self, "bins", copy.deepcopy(self.bins))
+        elif not isinstance(self.data, Sample):
+            object.__setattr__(self, "data", own_bins(self.data))
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,6 +174,7 @@ class CostConstraint:
     def __post_init__(self) -> None:
         if not callable(self.cost):
             raise HepgofError(f"a CostConstraint needs a function, not a {type(self.cost).__name__}")
+        _ = self.fit  # now, since the arrays that the cost reads may change
 
     @cached_property
     def fit(self) -> dict[str, Any]:

@@ -1,14 +1,18 @@
 """Histograms from any library, as plain arrays."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from hepgof.errors import HepgofError
+from hepgof.inputs.axes import Axis
+from hepgof.inputs.uhi import SINGLE_LIMIT, full_bins, read_uhi, stores_variances
 from hepgof.types import Array
 
 MAX_BINS = 10_000_000
+_PER_AXIS = ("edges", "names", "flow", "labels", "bin_labels")
+_OPTIONAL = ("labels", "bin_labels", "name", "title", "masked")  # stored only where they are given
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,11 +20,16 @@ class Histogram:
     """Counts or sums of weights in bins of any dimension. It marks an array as bins rather than events.
 
     Args:
+        values: The masked bins of a masked array are left out of the test, on both sides.
         variances: The sums of squared weights. Without them, whole numbers are taken as counts.
         edges: For each axis its bin edges, its categories as text, or None. One axis may be given bare.
         names: For each axis its name, or "".
         flow: For each axis, whether `values` has an (underflow, overflow) bin beyond the edges.
         growing: Its category axes hold only what was filled, so a category that they lack is empty.
+        labels: For each axis the text for plots, or "" for its name.
+        bin_labels: For each axis with edges, a text for each bin, or None. They may repeat or be "".
+        name, title: For results and plots.
+        masked: True in bins to leave out, besides those that `values` masks.
     """
 
     source_kind: ClassVar[str] = "histogram"
@@ -32,31 +41,68 @@ class Histogram:
     names: Any = None
     flow: Any = None
     growing: bool = False
+    labels: Any = None
+    bin_labels: Any = None
+    name: str = ""
+    title: str = ""
+    masked: Any = None
 
     def __post_init__(self) -> None:
         values = _floats(self.values, "values")
         variances = None if self.variances is None else _floats(self.variances, "variances")
         if not 1 <= values.size <= MAX_BINS:
             raise HepgofError(f"a histogram needs from 1 to {MAX_BINS:,} bins, not {values.size:,}")
-        if variances is not None and variances.shape != values.shape:
-            raise HepgofError(
-                f"a histogram's values have shape {values.shape} and its variances {variances.shape}"
-            )
-        edges, names = self.edges, (self.names,) if isinstance(self.names, str) else self.names
-        if edges is not None and values.ndim == 1 and len(edges) and np.isscalar(edges[0]):
-            edges = (edges,)
-        axes = {
-            "edges": (None,) * values.ndim if edges is None else tuple(map(_axis, edges)),
-            "names": tuple(names or ("",) * values.ndim),
-            "flow": tuple((bool(a), bool(b)) for a, b in self.flow or [(False, False)] * values.ndim),
-        }
-        for key, value in axes.items():
-            if len(value) != values.ndim:
-                raise HepgofError(f"a histogram of {values.ndim} axes has {key} for {len(value)}")
-        vars(self).update(axes, values=values, variances=variances)
-        for k, (axis, bins) in enumerate(zip(self.edges, self.shape, strict=True)):
+        for key, other in (("variances", variances), ("mask", self.masked)):
+            if other is not None and np.shape(other) != values.shape:
+                raise HepgofError(
+                    f"a histogram's values have shape {values.shape} and its {key} {np.shape(other)}"
+                )
+        masked = np.ma.getmaskarray(values) | (variances is not None and variances.mask)
+        masked |= self.masked is not None and np.asarray(self.masked, bool)
+        single = getattr(self.values, "dtype", None) == np.float32
+        vars(self).update(
+            self._per_axis(values.ndim),
+            values=np.where(masked, 0, values.data),
+            variances=None if variances is None else _without(variances.data, masked),
+            masked=masked if masked.any() else None,
+        )
+        for k, (axis, labels, bins) in enumerate(zip(self.edges, self.bin_labels, self.shape, strict=True)):
             if axis is not None and len(axis) != bins + isinstance(axis, np.ndarray):
                 raise HepgofError(f"{self.axis_name(k)} has {bins} bins but {len(axis)} edges or categories")
+            if labels is not None and len(labels) != bins:
+                raise HepgofError(f"{self.axis_name(k)} has {bins} bins but {len(labels)} bin_labels")
+        if single:
+            self._refuse_full(self.values == SINGLE_LIMIT)
+
+    def _per_axis(self, count: int) -> dict[str, tuple[Any, ...]]:
+        """The fields with an entry for each axis. Those of one axis may have been given bare."""
+        given = {key: getattr(self, key) for key in _PER_AXIS}
+        for key in ("edges", "bin_labels"):
+            if given[key] is not None and count == 1 and len(given[key]) and np.isscalar(given[key][0]):
+                given[key] = (given[key],)
+        axes: dict[str, tuple[Any, ...]] = {
+            "edges": (None,) * count if given["edges"] is None else tuple(map(_axis, given["edges"])),
+            "flow": tuple((bool(a), bool(b)) for a, b in self.flow or [(False, False)] * count),
+            "bin_labels": tuple(
+                None if own is None else tuple(map(str, own)) for own in given["bin_labels"] or [None] * count
+            ),
+        }
+        for key in ("names", "labels"):
+            texts = (given[key],) if isinstance(given[key], str) else given[key]
+            axes[key] = tuple(texts or ("",) * count)
+        for key, value in axes.items():
+            if len(value) != count:
+                raise HepgofError(f"a histogram of {count} axes has {key} for {len(value)}")
+        return axes
+
+    def _refuse_full(self, full: Array) -> None:
+        if full.any():
+            which = f"the histogram {self.name!r}" if self.name else "a histogram"
+            raise HepgofError(
+                f"{self.bin_name(int(full.argmax()))} of {which} is saturated at "
+                f"{self.values[full][0]:,.10g}, where its type stops counting; fill it again in double "
+                "precision, as a TH1D"
+            )
 
     @classmethod
     def of(cls, source: Any) -> "Histogram":
@@ -67,27 +113,38 @@ class Histogram:
             return cls(source[0], edges=_numpy_edges(source))
         if not is_uhi(source):
             return cls(source)
-        if getattr(source, "kind", "COUNT") != "COUNT":
-            raise HepgofError("a profile holds means, not counts; give a histogram of counts or weights")
-        try:
-            values, variances = source.values(flow=True), source.variances(flow=True)
-        except TypeError:  # flow bins are not part of the protocol
-            values, variances = source.values(), source.variances()
-        weighted = getattr(getattr(source, "storage_type", None), "__name__", "") == "Weight"
-        if variances is None and _is_multiple(np.asarray(values)):
-            variances = np.full(np.shape(values), np.nan)  # scaled counts, whose errors are lost
-        elif not weighted and variances is not None and np.array_equal(values, variances):
-            variances = None  # a histogram that stores none claims its values
-        flow = []
-        for axis, extent in zip(source.axes, np.shape(values), strict=True):
-            under = extent - len(axis) == 2 or bool(getattr(axis.traits, "underflow", False))
-            flow.append((under and extent > len(axis), extent - len(axis) > under))
-        names = [getattr(axis, "name", "") or "" for axis in source.axes]
-        names = ["" if name in ("xaxis", "yaxis", "zaxis") else name for name in names]  # ROOT's defaults
-        edges = [_uhi_axis(axis) for axis in source.axes]
-        categories = [axis for axis, own in zip(source.axes, edges, strict=True) if isinstance(own, tuple)]
-        growing = bool(categories) and all(getattr(axis.traits, "growth", False) for axis in categories)
-        return cls(values, variances, edges=edges, names=names, flow=flow, growing=growing)
+        found = read_uhi(source)
+        values, variances = np.asarray(found["values"]), found["variances"]
+        if variances is None and _is_multiple(values):
+            found["variances"] = np.full(values.shape, np.nan)  # scaled counts, whose errors are lost
+        elif not stores_variances(source) and variances is not None and np.array_equal(values, variances):
+            found["variances"] = None
+        histogram = cls(**found)
+        histogram._refuse_full(full_bins(source, values, variances))
+        return histogram
+
+    def to_stored(self) -> dict[str, Any]:
+        """The fields that say anything."""
+        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {
+            key: value
+            for key, value in state.items()
+            if key not in _OPTIONAL or isinstance(value, np.ndarray) or any(value or ())
+        }
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """What a result says of the bins, besides their contents."""
+        labels = tuple(label or name for label, name in zip(self.labels, self.names, strict=True))
+        return {
+            "edges": self.edges,
+            "axes": self.names,
+            "labels": labels,
+            "bin_labels": tuple(map(self._labels_of, range(self.values.ndim))),
+            "name": self.name,
+            "title": self.title,
+            "masked": None if self.masked is None else self.masked[self.inner],
+        }
 
     @property
     def inner(self) -> tuple[slice, ...]:
@@ -101,19 +158,20 @@ class Histogram:
 
     def axis_name(self, k: int) -> str:
         """An axis, for messages."""
-        return f"axis {self.names[k]!r}" if self.names[k] else f"axis {k}"
+        return f"axis {self.names[k] or self.labels[k] or k!r}"
 
     def bin_name(self, flat: int) -> str:
         """A bin, for messages: its index without flow bins, and where it lies."""
         indices, places = [], []
         for k, position in enumerate(np.unravel_index(flat, self.values.shape)):
-            i, axis, name = int(position) - self.flow[k][0], self.edges[k], self.names[k] or f"x{k}"
+            i, axis, labels = int(position) - self.flow[k][0], self.edges[k], self._labels_of(k)
+            name = self.names[k] or self.labels[k] or f"x{k}"
             indices.append("underflow" if i < 0 else "overflow" if i >= self.shape[k] else str(i))
             if not 0 <= i < self.shape[k]:
                 places.append(f"outside {self.axis_name(k)}")
-            elif isinstance(axis, tuple):
-                places.append(f"{name} = {axis[i]}")
-            elif axis is not None:
+            elif labels and labels[i]:
+                places.append(f"{name} = {labels[i]}")
+            elif isinstance(axis, np.ndarray):
                 places.append(f"{axis[i]:.6g} ≤ {name} < {axis[i + 1]:.6g}")
         index = indices[0] if len(indices) == 1 else f"[{', '.join(indices)}]"
         return f"bin {index}" + (f" ({', '.join(places)})" if places else "")
@@ -121,19 +179,35 @@ class Histogram:
     def aligned(self, reference: "Histogram", what: str) -> tuple["Histogram", Array]:
         """This histogram in the reference's bins, and which of them it covers.
 
-        Flow bins that it lacks are 0 and not covered, and others are left out.
+        Flow bins that it lacks are 0 and not covered, and others are left out. It keeps its mask, and its
+        edges and texts where the reference has none.
         """
         other = self._ordered(reference, what)
         rows = [other._rows(reference, k, what) for k in range(other.values.ndim)]
 
-        def take(contents: Array | None) -> Array | None:
+        def take(contents: Array | None) -> Any:
             return None if contents is None else np.pad(contents, (0, 1))[np.ix_(*rows)]
 
         covered = np.ones(reference.values.shape, bool)
         for k, (ours, theirs) in enumerate(zip(other.flow, reference.flow, strict=True)):
             for end, has, wanted in zip((0, -1), ours, theirs, strict=True):
                 np.moveaxis(covered, k, 0)[end] &= has or not wanted
-        return replace(reference, values=take(other.values), variances=take(other.variances)), covered
+        texts: dict[str, Any] = {
+            "name": reference.name or other.name,
+            "title": reference.title or other.title,
+        }
+        for key in ("edges", "names", "labels"):
+            pairs = zip(getattr(other, key), getattr(reference, key), strict=True)
+            texts[key] = [theirs if theirs is not None and len(theirs) else ours for ours, theirs in pairs]
+        texts["bin_labels"] = [
+            theirs if reference._labels_of(k) else other.bin_labels[k]
+            for k, theirs in enumerate(reference.bin_labels)
+        ]
+        contents = {key: take(getattr(other, key)) for key in ("values", "variances", "masked")}
+        return replace(reference, **contents, **texts), covered
+
+    def _labels_of(self, k: int) -> tuple[str, ...] | None:
+        return self.edges[k] if isinstance(self.edges[k], tuple) else self.bin_labels[k]
 
     def _ordered(self, reference: "Histogram", what: str) -> "Histogram":
         """With its axes in the reference's order, where both name them."""
@@ -148,43 +222,26 @@ class Histogram:
                 f"the axis names differ: {what} has {self.names}, the reference {reference.names}"
             )
         order = [self.names.index(name) for name in reference.names]
-        variances = None if self.variances is None else self.variances.transpose(order)
-        edges, flow = [self.edges[k] for k in order], [self.flow[k] for k in order]
-        values = self.values.transpose(order)
-        return replace(
-            self, values=values, variances=variances, edges=edges, names=reference.names, flow=flow
-        )
+        moved = {key: [getattr(self, key)[k] for k in order] for key in _PER_AXIS}
+        for key in ("values", "variances", "masked"):
+            if getattr(self, key) is not None:
+                moved[key] = getattr(self, key).transpose(order)
+        return replace(self, **moved)  # type: ignore[arg-type]
+
+    def _axis(self, k: int) -> Axis:
+        filled = np.moveaxis(self.values, k, 0)[self.inner[k]].reshape(self.shape[k], -1).any(axis=1)
+        edges = self.edges[k] if isinstance(self.edges[k], np.ndarray) else None
+        return Axis(edges, self._labels_of(k), filled, self.growing)
 
     def _rows(self, reference: "Histogram", k: int, what: str) -> Array:
         """For each of the reference's bins on axis k, the position of the same bin here, or -1."""
-        ours, theirs, bins = self.edges[k], reference.edges[k], self.shape[k]
-        differs, rows = f"{reference.axis_name(k)} differs:", np.arange(bins)
-        if isinstance(ours, tuple) and isinstance(theirs, tuple):
-            if set(ours) != set(theirs) and not (self.growing and set(ours) < set(theirs)):
-                raise HepgofError(
-                    f"{differs} only {what} has the categories {sorted(set(ours) - set(theirs))}, "
-                    f"only the reference has {sorted(set(theirs) - set(ours))}; "
-                    "give both the same categories, even where they are empty"
-                )
-            places = {name: row for row, name in enumerate(ours)}
-            rows = np.array([places.get(name, -1) for name in theirs])
-        elif bins != reference.shape[k]:
-            hint = "; if these are events, fill a histogram with them" * (ours is None)
-            raise HepgofError(
-                f"{differs} {what} has {bins} bins and the reference has {reference.shape[k]}{hint}"
-            )
-        elif ours is not None and theirs is not None:
-            if isinstance(ours, tuple) or isinstance(theirs, tuple):
-                raise HepgofError(f"{differs} only one of {what} and the reference has categories")
-            narrowest = np.nan_to_num(np.diff(theirs).min(), posinf=1)
-            if len(moved := np.flatnonzero(~np.isclose(ours, theirs, rtol=0, atol=1e-4 * narrowest))):
-                i = moved[0]
-                raise HepgofError(
-                    f"{differs} edge {i} is {ours[i]:.8g} in {what}, {theirs[i]:.8g} in the reference"
-                )
+        try:
+            rows, bins = self._axis(k).rows_for(reference._axis(k), what), self.shape[k]
+        except HepgofError as error:
+            raise HepgofError(f"{reference.axis_name(k)} differs: {error}") from None
         (under, over), (wants_under, wants_over) = self.flow[k], reference.flow[k]
         below, above = [0 if under else -1] * wants_under, [bins + under if over else -1] * wants_over
-        return np.array([*below, *np.where(rows < 0, -1, rows + under), *above])
+        return np.concatenate([below, np.where(rows < 0, -1, rows + under), above]).astype(np.intp)
 
 
 def is_whole(values: Array) -> Array:
@@ -213,7 +270,11 @@ def events_on_ends(source: Any) -> Array | None:
     """
     if not is_numpy_histogram(source) or source[0].ndim > 1 or source[0].sum() < 3:
         return None
-    counts, edges, ends = source[0], _numpy_edges(source)[0].astype(float), np.zeros(len(source[0]))
+    counts, edges, ends = (
+        np.ma.filled(source[0], 0),
+        _numpy_edges(source)[0].astype(float),
+        np.zeros(len(source[0])),
+    )
     if not np.isfinite(edges).all() or not np.allclose(
         np.diff(edges), edges[1] - edges[0], rtol=1e-3, atol=0
     ):
@@ -239,9 +300,14 @@ def _is_multiple(values: Array) -> bool:
     return len(distinct) > 1 and (len(distinct) - 1) * np.log10(max(np.gcd.reduce(distinct), 1)) > 3
 
 
-def _floats(values: Any, what: str) -> Array:
+def _without(variances: Array, masked: Array) -> Array:
+    """0 in the masked bins, unless all are unknown."""
+    return np.where(masked & ~np.isnan(variances).all(), 0, variances)
+
+
+def _floats(values: Any, what: str) -> np.ma.MaskedArray:
     try:
-        return np.array(values, dtype=np.float64, ndmin=1)
+        return np.ma.array(values, dtype=np.float64, ndmin=1)
     except (TypeError, ValueError):
         raise HepgofError(
             f"a histogram's {what} must be an array of numbers, not {type(values).__name__}"
@@ -255,14 +321,7 @@ def _axis(edges: Any) -> Array | tuple[str, ...] | None:
         if len(set(edges)) < len(edges):
             raise HepgofError(f"an axis has a category twice: {list(edges)}")
         return tuple(map(str, edges))
-    edges = _floats(edges, "edges")
+    edges = _floats(edges, "edges").filled(np.nan).copy()
     if edges.ndim != 1 or len(edges) < 2 or not (edges[1:] > edges[:-1]).all():
         raise HepgofError(f"bin edges must be two or more rising numbers, not {edges.tolist()[:12]}")
     return edges
-
-
-def _uhi_axis(axis: Any) -> Any:
-    bins = [axis[i] for i in range(len(axis))]
-    if not axis.traits.discrete:
-        return [*(low for low, _ in bins), bins[-1][1]]
-    return axis.edges if getattr(axis.traits, "ordered", False) else tuple(str(label) for label in bins)

@@ -50,6 +50,7 @@ class Nuisance:
             value = value[()] if isinstance(value, np.ndarray) else value
             if not (math.isfinite(value) if isinstance(value, Real) else key == "norm" and value is None):
                 raise HepgofError(f"nuisance {self.name!r}: {key} must be a finite number, not {value!r}")
+            object.__setattr__(self, key, value)
         if self.at <= 0:
             raise HepgofError(f"nuisance {self.name!r}: at must be positive, not {self.at}")
         if self.processes is not None:

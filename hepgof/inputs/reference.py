@@ -1,6 +1,7 @@
 """The null hypothesis, as the user states it."""
 
-from collections.abc import Mapping, Sequence
+import copy
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 from typing import Any, Literal
@@ -9,8 +10,9 @@ import numpy as np
 
 from hepgof.errors import HepgofError
 from hepgof.inputs.bare import as_exact
-from hepgof.inputs.histogram import is_numpy_histogram, is_uhi
+from hepgof.inputs.histogram import Histogram, is_numpy_histogram, is_uhi
 from hepgof.inputs.nuisance import Nuisance
+from hepgof.inputs.owning import own_bins, own_events
 from hepgof.inputs.sample import Process, Sample
 
 Kind = Literal["events", "histogram", "density"]
@@ -64,7 +66,7 @@ def holds_mappings(items: Any) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """The prediction that data are tested against.
+    """The prediction that data are tested against. It keeps its own copy of the arrays that it is given.
 
     Args:
         source: Events (a `Sample`, what `Sample` takes, or a list of `Process`), a histogram or a mapping
@@ -110,6 +112,8 @@ class Reference:
             self._set("source", as_exact(self.source, self.expected or self.size))
         if self.kind == "events":
             self._read_events()
+        elif self.kind == "histogram":
+            self._read_bins()
 
     @property
     def kind(self) -> Kind:
@@ -127,10 +131,11 @@ class Reference:
             names = [part.name for part in parts]
             if len(set(names)) < len(names):
                 raise HepgofError(f"each process needs its own name, but they are {names}")
-            self._set("source", tuple(parts))
-            samples = [part.events for part in parts]
+            samples = [own_events(part.events.weighted(self.features or ())) for part in parts]
+            pairs = zip(parts, samples, strict=True)
+            self._set("source", tuple(replace(part, events=sample) for part, sample in pairs))
         else:
-            names, samples = [], [Sample(source)]
+            names, samples = [], [own_events(Sample(source).weighted(self.features or ()))]
             self._set("source", samples[0])
         if not any(map(len, samples)):
             raise HepgofError("the reference has no events; is the selection empty?")
@@ -142,26 +147,47 @@ class Reference:
         for feature in self.features or ():
             samples[0].index(feature)
 
+        held = list(samples)
+
+        def own(events: Any, what: str) -> Sample:
+            held.append(
+                own_events(Sample(events).weighted(samples[0].labels).aligned(samples[0], what), *held)
+            )
+            return held[-1]
+
         def read(varied: Any, what: str) -> Any:
-            if varied is None:
-                return None
             if len(names) == 1 and not (isinstance(varied, Mapping) and set(varied) == set(names)):
                 varied = {names[0]: varied}
             if not names:
-                return Sample(varied).aligned(samples[0], what)
+                return own(varied, what)
             if not isinstance(varied, Mapping) or not set(varied) <= set(names):
                 raise HepgofError(f"{what} must map some of the processes {names} to their varied events")
-            return {name: Sample(events).aligned(samples[0], what) for name, events in varied.items()}
+            return {name: own(events, what) for name, events in varied.items()}
 
-        varied = (
-            replace(
-                nuisance,
-                up=read(nuisance.up, f"the up variation of {nuisance.name!r}"),
-                down=read(nuisance.down, f"the down variation of {nuisance.name!r}"),
-            )
-            for nuisance in self.nuisances
+        self._read_variations(read)
+
+    def _read_bins(self) -> None:
+        """Make every histogram a Histogram. hepgof's other sources hold their own arrays."""
+        if is_workspace(self.source):
+            self._set("source", copy.deepcopy(self.source))
+        elif isinstance(self.source, Histogram) or not hasattr(type(self.source), "source_kind"):
+            self._set("source", own_bins(self.source))
+            self._read_variations(_varied_bins)
+
+    def _read_variations(self, read: Callable[[Any, str], Any]) -> None:
+        def side(nuisance: Nuisance, key: str) -> Any:
+            varied = getattr(nuisance, key)
+            return None if varied is None else read(varied, f"the {key} variation of {nuisance.name!r}")
+
+        self._set(
+            "nuisances", tuple(replace(n, up=side(n, "up"), down=side(n, "down")) for n in self.nuisances)
         )
-        self._set("nuisances", tuple(varied))
+
+
+def _varied_bins(varied: Any, what: str) -> Any:
+    if isinstance(varied, Sample):
+        raise HepgofError(f"the reference is binned, so {what} must be a histogram or an array of counts")
+    return own_bins(varied)
 
 
 def _as_tuple(items: Any) -> tuple[Any, ...]:

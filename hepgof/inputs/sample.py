@@ -1,16 +1,18 @@
 """Events: a table of features, with optional weights and identities."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
 from hepgof.errors import HepgofError, suggest
+from hepgof.inputs.arrays import integers, real_numbers, require_finite, table_of
+from hepgof.inputs.roles import role_of, weight_among
 from hepgof.types import Array
 
-MAX_COLUMNS = 1000
+_ARRAYS = frozenset({"values", "weights", "ids"})
 _PROBES = 4000  # reference events that show whether a column repeats values
 
 
@@ -19,37 +21,54 @@ class Sample:
 
     Args:
         events: An (n,) or (n, d) array, a mapping of columns, an awkward record array or a data frame.
-        weights: One per event, of either sign.
+        weights: One per event, of either sign. Without them, a test takes a table's column `weight`, or its
+            only column that looks like weights. No such column is tested, unless `features` names it.
         ids: One integer per event. Events with equal ids in two samples are the same event: that pairs a
             varied sample with its nominal, and finds events that two regions share.
-        names: Column names for a bare array.
+        names: Column names, as for a bare array. None of these columns is taken for weights.
     """
 
     values: Array
     names: tuple[str, ...] | None
     weights: Array | None
     ids: Array | None
+    lent: frozenset[str] = frozenset()  # the arrays that may be the caller's, which a Reference copies
+    final = False  # nobody changes its other arrays
+    unsorted = False  # it is a table whose columns may still include weights
+    implied = False  # its weights were not stated, but found by their name
 
     def __init__(
         self, events: Any, weights: Any = None, *, ids: Any = None, names: Sequence[str] | None = None
     ) -> None:
         if isinstance(events, Sample):
-            self.values, self.names = events.values, events.names
-            weights = events.weights if weights is None else weights
-            ids = events.ids if ids is None else ids
+            vars(self).update(vars(events), lent=events.lent if events.final else _ARRAYS)
         else:
-            self.values, self.names = _table(events)
+            self.values, self.names = table_of(events)
+            self.weights = self.ids = None
+            self.unsorted = self.names is not None
+            if self.names is None and _may_share(self.values, events):
+                self.lent = frozenset({"values"})
         if names is not None:
+            self.unsorted = False
             self.names = (names,) if isinstance(names, str) else tuple(names)
         if self.names is not None and len(set(self.names)) != self.values.shape[1]:
             raise HepgofError(f"{self.values.shape[1]} columns need as many distinct names, not {self.names}")
         if not isinstance(events, Sample) and not np.isfinite(self.values).all():
             for label, column in zip(self.labels, self.values.T, strict=True):
-                _require_finite(column, f"column {label!r}")
-        self.weights = None if weights is None else self._per_event(_numbers(weights, "weights"), "weights")
-        if self.weights is not None:
-            _require_finite(self.weights, "the column of weights")
-        self.ids = None if ids is None else self._per_event(_integers(ids), "ids")
+                require_finite(column, f"column {label!r}")
+        if weights is not None:
+            self.weights, self.implied = self._per_event(real_numbers(weights, "weights"), "weights"), False
+            require_finite(self.weights, "the column of weights")
+            self.lent = (
+                self.lent | {"weights"} if _may_share(self.weights, weights) else self.lent - {"weights"}
+            )
+        if ids is not None:
+            self.ids, self.lent = self._per_event(integers(ids), "ids"), self.lent - {"ids"}
+
+    @classmethod
+    def from_stored(cls, **fields: Any) -> "Sample":
+        """The sample of arrays that were just read."""
+        return cls(**fields).released()
 
     def __len__(self) -> int:
         return len(self.values)
@@ -82,7 +101,43 @@ class Sample:
         part = copy.copy(self)
         if tuple(columns) != self.labels:
             part.values = np.ascontiguousarray(self.values[:, [self.index(name) for name in columns]])
+            part.lent -= {"values"}
         part.names = tuple(columns)
+        return part
+
+    def released(self) -> "Sample":
+        """The same events, whose arrays nobody will change, so that a `Reference` need not copy them."""
+        part = copy.copy(self)
+        part.lent, part.final = frozenset(), True
+        return part
+
+    def weighted(self, features: Collection[str] = ()) -> "Sample":
+        """As a prediction: a table's columns of weights leave it, and one weights it if nothing does."""
+        part = copy.copy(self._sorted(features, observed=False))
+        part.implied = False
+        return part
+
+    def observed(self, features: Collection[str] = ()) -> "Sample":
+        """The same as data, where a column of weights that is the same in every event means nothing."""
+        part = self._sorted(features, observed=True)
+        if part.implied and not (len(part) and np.ptp(weights_of(part))):
+            part = copy.copy(part)
+            part.weights, part.implied, part.lent = None, False, part.lent - {"weights"}
+        return part
+
+    def _sorted(self, features: Collection[str], observed: bool) -> "Sample":
+        if not self.unsorted:
+            return self
+        columns = dict(zip(self.labels, self.values.T, strict=True))
+        spare = [name for name in columns if role_of(name) == "weight" and name not in features]
+        if len(spare) == len(columns):  # nothing else could be tested
+            spare = []
+        part = self.select([name for name in columns if name not in spare])
+        part.unsorted = False
+        if self.weights is None:
+            choices = [name for name in spare if not observed or (len(self) and np.ptp(columns[name]))]
+            if weight := weight_among(choices, "the table", "choose with hepgof.Sample(table, weights)"):
+                part.weights, part.implied = columns[weight].copy(), True
         return part
 
     def aligned(self, reference: "Sample", what: str) -> "Sample":
@@ -90,6 +145,8 @@ class Sample:
 
         Where only one side has single precision, a value that the reference repeats is made equal on both.
         """
+        if self.unsorted or self.implied:
+            return self.observed(reference.labels).weighted().aligned(reference, what)
         if self.names is not None and reference.names is not None:
             if set(self.names) != set(reference.names):
                 only_here = sorted(set(self.names) - set(reference.names))
@@ -131,7 +188,7 @@ class Process:
         object.__setattr__(self, "events", Sample(self.events))
         factors = {key: getattr(self, key) for key in ("cross_section", "luminosity", "sum_of_weights")}
         if all(value is None for value in factors.values()):
-            if self.events.weights is None:
+            if self.events.weights is None and not _may_hold_weights(self.events):
                 raise HepgofError(f"process {self.name!r} has no yield: give it weights or a cross_section")
             return
         for key, value in factors.items():
@@ -146,6 +203,17 @@ class Process:
         return self.cross_section * self.luminosity / self.sum_of_weights
 
 
+def _may_hold_weights(sample: Sample) -> bool:
+    return sample.unsorted and "weight" in map(role_of, sample.labels)
+
+
+def _may_share(array: Array, given: Any) -> bool:
+    """Whether an array that was made from `given` may be its memory, and no copy."""
+    if isinstance(given, np.ndarray):
+        return np.may_share_memory(array, given)
+    return not isinstance(given, list | tuple)
+
+
 def weights_of(sample: Sample) -> Array:
     """The weights, which are 1 for unweighted events."""
     return np.ones(len(sample)) if sample.weights is None else sample.weights
@@ -154,6 +222,7 @@ def weights_of(sample: Sample) -> Array:
 def join(samples: Sequence[Sample]) -> Sample:
     """Samples with the same columns, end to end."""
     whole = copy.copy(samples[0])
+    whole.lent = frozenset()
     whole.values = np.concatenate([sample.values for sample in samples])
     if any(sample.weights is not None for sample in samples):
         whole.weights = np.concatenate([weights_of(sample) for sample in samples])
@@ -186,70 +255,3 @@ def _snapped(sample: Sample, reference: Sample) -> Sample:
 
 def _is_single(column: Array) -> bool:
     return all(np.array_equal(part, part.astype(np.float32)) for part in (column[:100], column))
-
-
-def _table(events: Any) -> tuple[Array, tuple[str, ...] | None]:
-    if isinstance(events, Mapping):
-        keys = list(events)
-    elif isinstance(events, np.ndarray):
-        keys = list(events.dtype.names or ())
-    else:  # awkward records, pyarrow tables, data frames
-        holder = next(
-            (key for key in ("column_names", "columns", "fields") if hasattr(type(events), key)), None
-        )
-        keys = list(getattr(events, holder)) if holder else []
-    if not keys:
-        values = _numbers(events, "events")
-        if values.ndim not in (1, 2) or values.shape[1:] == (0,):
-            raise HepgofError(f"events must have shape (n,) or (n, d), not {values.shape}")
-        values = np.ascontiguousarray(values[:, None] if values.ndim == 1 else values)
-        _limit_columns(values.shape[1])
-        return values, None
-    _limit_columns(len(keys))
-    columns = [_numbers(events[key], f"column {key!r}") for key in keys]
-    for key, column in zip(keys, columns, strict=True):
-        if column.ndim != 1:
-            raise HepgofError(f"column {key!r} has shape {column.shape}; give one number per event")
-        if len(column) != len(columns[0]):
-            raise HepgofError(
-                f"column {key!r} has {len(column)} events and column {keys[0]!r} has {len(columns[0])}"
-            )
-    return np.column_stack(columns), tuple(str(key) for key in keys)
-
-
-def _limit_columns(count: int) -> None:
-    if count > MAX_COLUMNS:
-        raise HepgofError(
-            f"events have {count} columns; the limit is {MAX_COLUMNS}. Is the array transposed?"
-        )
-
-
-def _numbers(values: Any, what: str) -> Array:
-    """A float64 array, with NaN for None and for masked entries."""
-    if hasattr(type(values), "variances") or hasattr(type(values), "source_kind"):
-        raise HepgofError(f"{what} must hold one number for each event, not a {type(values).__name__}")
-    try:
-        values = values.detach().cpu() if hasattr(type(values), "detach") else values  # a torch tensor
-        array = values.to_numpy() if hasattr(values, "to_numpy") else np.asanyarray(values)
-        if array.dtype.kind in "USMmc" or (array.size and isinstance(array.flat[0], str | bytes)):
-            raise TypeError
-        return np.asarray(np.ma.filled(array.astype(np.float64, copy=False), np.nan))
-    except (TypeError, ValueError):
-        raise HepgofError(
-            f"{what} must hold plain real numbers, not text or lists of uneven length"
-        ) from None
-
-
-def _integers(ids: Any) -> Array:
-    try:
-        return np.asarray(ids).astype(np.int64)
-    except (TypeError, ValueError, OverflowError):
-        raise HepgofError("ids must be one integer for each event") from None
-
-
-def _require_finite(column: Array, what: str) -> None:
-    if bad := int((~np.isfinite(column)).sum()):
-        raise HepgofError(
-            f"{what} has {bad} NaN, None or infinite values in {len(column)} events; "
-            "cut those events or fill them, on both sides"
-        )

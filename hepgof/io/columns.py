@@ -1,6 +1,5 @@
 """A file's events as columns that are read on demand, whatever the format."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,17 +8,12 @@ from typing import Any, Literal
 import numpy as np
 
 from hepgof.errors import HepgofError, suggest
+from hepgof.inputs.roles import role_of
 from hepgof.types import Array
 
 MAX_FILE_COLUMNS = 20_000
 MAX_VALUES = 1_000_000_000  # that are held in memory from one file
 Kind = Literal["number", "text", "list"]
-
-_IDENTITY = re.compile(
-    r"(run|lumi|luminosityblock|lumi(block|section)|ls|event|evt|entry|row|(mc)?channelnumber|dsid)"
-    r"(n|no|nr|nb|num|number|id|index)?|id|uid|index|idx|bunchcrossing|bcid|timestamp|indexlevel\d+|unnamed\d*"
-)
-_WEIGHT = re.compile(r".*(weight|wgt)(?!ed).*|w|wt")
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,14 +80,6 @@ class Table:
     def having(self, role: str) -> list[str]:
         """The columns with one role."""
         return [name for name in self.kinds if self.role(name) == role]
-
-
-def role_of(name: str) -> str:
-    """What a column of numbers is by its name: "identity", "weight" or "feature"."""
-    letters = re.sub(r"[\W_]", "", name.lower())
-    if _IDENTITY.fullmatch(letters):
-        return "identity"
-    return "weight" if _WEIGHT.fullmatch(letters) else "feature"
 
 
 def require_width(columns: int, label: str) -> None:

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from hepgof.errors import HepgofError
-from hepgof.inputs.sample import MAX_COLUMNS, Sample
+from hepgof.inputs.arrays import MAX_COLUMNS
+from hepgof.inputs.roles import weight_among
+from hepgof.inputs.sample import Sample
 from hepgof.io import formats
 from hepgof.io.columns import MAX_VALUES, Table, require_size
 from hepgof.io.opening import readable
@@ -51,7 +53,8 @@ def read(
         spec: A path or URL, with `:name` after it to pick a tree, histogram, group or array.
         columns: Their names, in any letter case; a file without names gives its columns in this order. By
             default, all that have one number for each event and are no event numbers or weights.
-        weight: The column of weights.
+        weight: The column of weights, or "1" for none. By default the column `weight`, or the only one that
+            looks like weights, as in `hepgof test`.
     """
     with opened(spec) as table:
         if not isinstance(table, Table):
@@ -68,12 +71,17 @@ def read(
             raise HepgofError(f"{table.label} has {len(names):,} columns of numbers; name those to read")
         require_size(table.size * len(names), table.label)
         values = {name: table.numbers(name) for name in names}
-        weights = None if weight is None else table.numbers(weight)
+        spare = [name for name in table.having("weight") if name not in map(table.match, names)]
+        column = weight or weight_among(
+            spare, table.label, 'choose with weight=, or give weight="1" for none'
+        )
+        weights = None if column in (None, "1") else table.numbers(column)
     try:
-        sample = Sample(values, weights)
+        sample = Sample(values, weights, names=list(values))
     except HepgofError as error:
         raise HepgofError(f"in {table.label}, {error}") from None
-    return sample if named else Sample(sample.values, weights)
+    sample.names, sample.implied = sample.names if named else None, weight is None and weights is not None
+    return sample
 
 
 @contextmanager

@@ -75,7 +75,10 @@ class Model(ABC):
     def require_data(self, sample: Sample) -> None:
         """Refuse events that cannot be the data of this test."""
         if sample.weights is not None and (sample.weights != 1).any():
-            raise HepgofError("the data have weights other than 1; only the reference can be weighted")
+            raise HepgofError(
+                "the data have weights other than 1; only the reference can be weighted"
+                ". If a column such as `w` is no weight, list it in Reference(features=)"
+            )
         if self.reference.size not in (None, len(sample)):
             raise HepgofError(
                 f"the data have {len(sample)} events, but the reference has size={self.reference.size}"

@@ -221,7 +221,7 @@ def _read_runs(good: Any, spread: bool, min_events: int) -> Sequence[Sample]:
     if not (isinstance(min_events, int | np.integer) and min_events >= 10):
         raise HepgofError(f"min_events must be a whole number from 10 up, not {min_events!r}")
     several = isinstance(good, list | tuple) and good and not isinstance(good[0], list | tuple | float | int)
-    given = [_unweighted(Sample(run)) for run in (good if several else [good])]
+    given = [_unweighted(Sample(run).observed()) for run in (good if several else [good])]
     runs = [run.aligned(given[0], f"good run {k + 1}") for k, run in enumerate(given)]
     if (features := len(runs[0].labels)) > MAX_FEATURES:
         raise HepgofError(f"a monitor takes up to {MAX_FEATURES} features, not {features}; choose some")

@@ -98,7 +98,7 @@ def join(pieces: Iterable[Piece], what: str, policy: Policy) -> Dataset:
         else:
             sample = Sample(dataset.samples[region, NOMINAL], weights)
             sample.ids = dataset.samples[region, NOMINAL].ids
-        dataset.samples[region, variation] = sample
+        dataset.samples[region, variation] = sample.released()
     return dataset
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from hepgof.errors import HepgofError
 from hepgof.inference.calibration import Calibration, calibrate, count_of
 from hepgof.inference.result import FORMAT_VERSION
+from hepgof.inputs.owning import own_events
 from hepgof.inputs.reference import Reference
 from hepgof.inputs.sample import Sample, weights_of
 from hepgof.method import Method
@@ -96,7 +97,7 @@ class GeneratorValidator:
         rng: Any = None,
         executor: Any = None,
     ) -> None:
-        self.truth, self.methods, self.seed = Sample(truth), methods, seed_from(rng)
+        self.truth, self.methods, self.seed = own_events(Sample(truth).weighted()), methods, seed_from(rng)
         self.toys, self.trials, self.executor = count_of(toys), count_of(trials, "trials"), executor
         self._calibrations: dict[int, Calibration] = {}
         most = int(effective_size(np.abs(weights_of(self.truth)))) // _SPARE
@@ -139,7 +140,7 @@ class GeneratorValidator:
 
     def _read(self, events: Any, what: str) -> Sample:
         try:
-            sample = Sample(events)
+            sample = Sample(events).observed(self.truth.labels)
         except HepgofError as error:
             raise HepgofError(f"in {what}, {error}") from None
         if len(sample) < _FEWEST:

@@ -19,7 +19,9 @@ class Contents:
 
     values: Array
     variances: Array  # NaN where none are stored
-    covered: Array  # false in the flow bins and regions that they lack
+    covered: Array  # false in masked bins, and in the flow bins and regions that they lack
+    masked: Array  # on either side
+    layout: "BinLayout"  # with their edges and labels, where it had none
     beyond: float  # what they hold in flow bins of their own
     notes: tuple[str, ...] = ()
 
@@ -76,23 +78,33 @@ class BinLayout:
             if len(self.parts) > 1:
                 raise HepgofError(f"{what} must map the regions {list(self.parts)} to histograms")
             source = dict.fromkeys(self.parts, source)
-        values, variances, covered = (
-            np.zeros(len(self)),
-            np.full(len(self), np.nan),
-            np.zeros(len(self), bool),
-        )
-        given, beyond = BinLayout.of(source).parts, 0.0
+        values, variances = np.zeros(len(self)), np.full(len(self), np.nan)
+        covered, masked = np.zeros((2, len(self)), bool)
+        given, parts, beyond = BinLayout.of(source).parts, dict(self.parts), 0.0
         for name, part in given.items():
             rows, who = self.rows(name, what), f"region {name!r} of {what}" if name else what
             aligned, covers = part.aligned(self.parts[name], who)
+            beyond += part.values.sum() - aligned.values.sum()
+            aligned = replace(aligned, masked=_mask_of(aligned) | _mask_of(self.parts[name]))
             values[rows] = aligned.values.ravel()
             variances[rows] = np.nan if aligned.variances is None else aligned.variances.ravel()
-            covered[rows] = covers.ravel()
-            beyond += part.values.sum() - aligned.values.sum()
+            masked[rows] = _mask_of(aligned).ravel()
+            covered[rows] = covers.ravel() & ~masked[rows]
+            parts[name] = aligned
         if every and (missing := [name for name in self.parts if name not in given]):
             raise HepgofError(f"the regions {missing} of the reference are missing from {what}")
         self.refuse(~np.isfinite(values), f"there is a NaN or infinite value in {what}, in {{bin}}")
-        return Contents(values, variances, covered, beyond)
+        if not every:
+            message = f"{what} is masked in {{bin}}, and the nominal is not; mask both, or fill it"
+            self.refuse(masked & ~np.concatenate([_mask_of(p).ravel() for p in self.parts.values()]), message)
+        elif masked.all():
+            raise HepgofError(f"every bin is masked, in {what} or in the reference")
+        notes = (f"Masked, and so not tested: {self._listed(masked)}.",) if masked.any() else ()
+        return Contents(values, variances, covered, masked, BinLayout(parts), beyond, notes)
+
+    def _listed(self, bins: Array) -> str:
+        more = int(bins.sum()) - 1
+        return self.bin_name(int(bins.argmax())) + (f" and {more:,} more" if more else "")
 
     def read_counts(self, source: Any, what: str = "the data") -> Contents:
         """Observed counts. A workspace's may be fractions, as Asimov data are, and have more channels."""
@@ -118,6 +130,10 @@ class BinLayout:
             found.variances,
         )
         return replace(found, values=counts)
+
+
+def _mask_of(histogram: Histogram) -> Array:
+    return np.zeros(histogram.values.shape, bool) if histogram.masked is None else histogram.masked
 
 
 def _observations(source: Any) -> dict[str, Any] | None:

@@ -119,7 +119,7 @@ def _seen(model: DensityModel, x: Array) -> tuple[DensityModel, DataFit]:
 
 def _read(model: DensityModel, data: Any) -> Sample:
     """The data, with the model's columns."""
-    sample = Sample(data)
+    sample = Sample(data).observed(model.labels)
     if model.named and sample.names is not None:
         sample = sample.select(model.labels)
     if sample.values.shape[1] != len(model.labels):

@@ -1,5 +1,6 @@
 """A prediction in bins that comes from a function."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
@@ -39,6 +40,10 @@ class BinnedFunction:
     start: Mapping[str, float]
     _: KW_ONLY
     limits: Mapping[str, Sequence[float | None]] | None = None
+
+    def __post_init__(self) -> None:
+        for key in ("edges", "start", "limits"):  # the caller's may change
+            object.__setattr__(self, key, copy.deepcopy(getattr(self, key)))
 
     def predict(self, reference: Reference) -> tuple[Prediction, Auxiliary]:
         """The prediction, with the reference's normalisation nuisances after θ."""

@@ -125,13 +125,16 @@ class HistogramModel(Model):
                 f"{found.beyond:.0f} data events are in flow bins that the prediction lacks, "
                 "and are not tested.",
             )
-        if not found.covered.all() and (lost := prediction.base[~found.covered].sum()):
-            model.notes += (
-                f"The data have no flow bins, so {lost:.4g} events predicted there are not tested.",
-            )
-            prediction = replace(prediction, base=prediction.base * found.covered)
-            model.prediction, model.expected = prediction, float(self.reference.size or prediction.base.sum())
-            reason = "the data have no flow bins"
+        if prediction.base[untested := np.flatnonzero(~found.covered)].any():
+            reason, base = "some of the data's bins are masked", prediction.base.copy()
+            if lost := base[np.flatnonzero(~found.covered & ~found.masked)].sum():
+                reason = "the data have no flow bins"
+                model.notes += (
+                    f"The data have no flow bins, so {lost:.4g} events predicted there are not tested.",
+                )
+            base[untested] = 0
+            model.prediction = prediction = replace(prediction, base=base)
+            model.expected = model._yield(None)
         counts, at = prediction.against(found.values), self.auxiliary.values
         if not self.blind:
             from hepgof.model.bins.minuit import fit_counts
@@ -172,6 +175,7 @@ class HistogramModel(Model):
             or model.totals is not None
         ):
             model.data_digest = hashlib.sha256(found.values.tobytes() + found.covered.tobytes()).hexdigest()
+        model.prediction = replace(model.prediction, regions=found.layout)
         covariance = invert(result.precision[0])[:size, :size] if size else np.empty((0, 0))
         return Observation(model, at, reason, batch, batch, count, fitted, covariance)
 

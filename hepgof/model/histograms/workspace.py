@@ -114,7 +114,8 @@ class _Reading:
 
     def result(self) -> tuple[Prediction, Auxiliary]:
         """The prediction and the measurements."""
-        rows, counts, floating = [], [], []
+        rows, floating = [], []
+        counts: list[float] = []
         for parameter in self.parameters.values():
             own = self._values(parameter)
             centre, sigma = own.get("auxdata", own["inits"]), own.get("sigmas", 1 if "auxdata" in own else 0)
@@ -196,7 +197,7 @@ class _Reading:
     def _values(self, parameter: _Parameter) -> dict[str, Any]:
         """A parameter's settings: the measurement's, or else the defaults."""
         name, kind, given = parameter.name, parameter.kind, self.settings.get(parameter.name, {})
-        own = _DEFAULTS[kind] | {"fixed": False}
+        own: dict[str, Any] = _DEFAULTS[kind] | {"fixed": False}
         if kind in ("staterror", "shapesys"):
             error = parameter.error or 1.0  # pyhf's stand-in, which counts if the measurement frees it
             own["fixed"] = not parameter.error

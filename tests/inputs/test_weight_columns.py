@@ -1,0 +1,71 @@
+"""A table's column of weights means in Python what it means to `hepgof test`."""
+
+import awkward as ak
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from scipy import stats
+
+import hepgof
+from hepgof import Nuisance, Process, Reference, Sample
+from hepgof.io.tables import read
+
+
+def statistic(data, reference):
+    return hepgof.goodness_of_fit(data, reference, hepgof.KolmogorovSmirnov(), toys=5, rng=1).statistic
+
+
+@pytest.mark.parametrize("form", [dict, pd.DataFrame, ak.Array, pa.table])
+@pytest.mark.parametrize(("name", "in_data"), [("weight", 1), ("mcWeight", 0), ("w", None)])
+def test_the_column_gives_the_weights(rng, form, name, in_data):
+    x, seen = rng.uniform(size=2000), np.sqrt(rng.uniform(size=100))
+    data = {"x": seen} | ({} if in_data is None else {name: np.full(100, in_data)})
+    assert statistic(form(data), form({"x": x, name: x})) == statistic(seen, Sample(x, x))
+
+
+def test_processes_variations_and_stated_weights(rng):
+    x, weights = rng.uniform(1, 2, (2, 50))
+    table = {"x": x, "weight": weights, "weight_up": 2 * weights}
+    reference = Reference(
+        [Process("p", table)], nuisances=[Nuisance("n", up={"x": x, "weight": 3 * weights})]
+    )
+    for sample, factor in (
+        (reference.source[0].events, 1),
+        (reference.nuisances[0].up["p"], 3),
+        (Reference(Sample(table, table["weight_up"])).source, 2),
+    ):
+        assert sample.names == ("x",) and np.array_equal(sample.weights, factor * weights)
+
+
+def test_what_is_ambiguous_is_refused_and_a_feature_can_be_named(rng):
+    data, simulation = (dict(zip(("x", "w"), rng.uniform(size=(2, n)), strict=True)) for n in (50, 1000))
+    with pytest.raises(hepgof.HepgofError, match=r"only the reference can be weighted.*features="):
+        statistic(data, simulation)
+    with pytest.raises(hepgof.HepgofError, match=r"look like weights \(w, puWeight\)"):
+        Reference(simulation | {"puWeight": simulation["x"]}, size=50)
+    assert statistic(data, Reference(simulation, size=50, features=["w"])) > 0
+
+
+def test_against_a_distribution(rng):
+    x = rng.normal(size=50)
+    assert statistic({"x": x, "weight": np.ones(50)}, stats.norm()) == pytest.approx(
+        stats.kstest(x, "norm")[0]
+    )
+    with pytest.raises(hepgof.HepgofError, match="only the reference can be weighted"):
+        statistic({"x": x, "weight": x}, stats.norm())
+
+
+def test_files_that_are_read(rng, tmp_path):
+    x, seen = rng.uniform(size=2000), np.sqrt(rng.uniform(size=100))
+    np.savez(simulation := tmp_path / "mc.npz", x=x, genWeight=x)
+    np.savez(data := tmp_path / "data.npz", x=seen, genWeight=0 * seen)
+    assert statistic(read(data), read(simulation)) == statistic(seen, Sample(x, x))
+    assert read(simulation, weight="1").weights is None
+    assert read(simulation, ["genWeight"]).weights is None
+
+
+@pytest.mark.parametrize("form", [ak.Array, pa.Table.from_pylist])
+def test_the_fields_of_records_are_columns(form):
+    sample = Sample(form([{"ht": 1.0, "met": {"pt": 2.0, "phi": 3.0}}]))
+    assert (sample.names, sample.values.tolist()) == (("ht", "met.pt", "met.phi"), [[1, 2, 3]])
