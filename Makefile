@@ -22,9 +22,7 @@ lint: $(VENV)/.installed
 studies: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.false_alarms
 
-# Where pip can find torch's small CPU build and there is no GPU, it takes that and not several GB of CUDA.
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	command -v nvidia-smi >/dev/null || $(BIN)/pip install -q --no-index --no-deps "torch>=2.11" 2>/dev/null || true
 	$(BIN)/pip install -q $(PINS) -e ".[dev]"
 	touch $@

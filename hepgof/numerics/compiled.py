@@ -7,7 +7,6 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
-from numba.core.dispatcher import Dispatcher
 
 
 class _OptionalCache(FunctionCache):
@@ -31,7 +30,7 @@ def compiled(function: Callable[..., Any] | None = None, /, **options: Any) -> A
     if function is None:
         return functools.partial(compiled, **options)
     loop: Any = numba.njit(nogil=True, **options)(function)
-    if isinstance(loop, Dispatcher):  # a plain function under NUMBA_DISABLE_JIT
+    if loop is not function:  # it is, under NUMBA_DISABLE_JIT
         with contextlib.suppress(RuntimeError):  # no folder can be written
             loop._cache = _OptionalCache(function)
     return loop
