@@ -30,7 +30,8 @@ FAULTS = {
 def extract(files: dict[str, Path]) -> dict[str, hepgof.Sample]:
     """Each ntuple's six features."""
     runner = Runner(IterativeExecutor(status=False), schema=BaseSchema, metadata_cache={})
-    collected = runner({name: [str(path)] for name, path in files.items()}, DriftTubes(), treename="Events")
+    fileset = {name: [str(path)] for name, path in files.items()}
+    collected = runner(fileset, DriftTubes(), treename="Events").require(fileset)
     return {name: collected.data(name) for name in files}
 
 

@@ -30,6 +30,9 @@ class Collected:
         return Collected().__iadd__(self).__iadd__(other)
 
     def __iadd__(self, other: "Collected") -> "Collected":
+        if self._whole or other._whole:
+            unconfirmed = {name for part in (self, other) for name in set(part.datasets) - part._whole}
+            self._whole = (self._whole | other._whole) - unconfirmed
         for piece in other._pieces.values():
             self._insert(piece)
         self._files |= other._files
@@ -83,7 +86,7 @@ class Collected:
         names = sorted(set(datasets or self.datasets))
         self._require_distinct(names)
         parts = [self.dataset(name, **policy).samples[SEARCH, NOMINAL] for name in names]
-        self._warn_unconfirmed(names)
+        self._require_confirmed(names)
         return end_to_end(parts)
 
     def reference(
@@ -135,19 +138,18 @@ class Collected:
                 )
             processes.append(scaled_process(name, events, scale))
         if isinstance(datasets, Mapping):  # a sum of the collected weights follows a lost file
-            self._warn_unconfirmed([name for name in names if name in (sums_of_weights or {})])
+            self._require_confirmed([name for name in names if name in (sums_of_weights or {})])
         elif len(names) > 1 or not {"expected", "size"} & set(settings):
-            self._warn_unconfirmed(names)
+            self._require_confirmed(names)
         shapes = shapes_of({name: dataset.variations() for name, dataset in joined.items()})
         collected = [nuisance for name, sides in shapes.items() for nuisance in shape_nuisances(name, sides)]
         return Reference(processes, nuisances=[*nuisances, *collected], **settings)
 
-    def _warn_unconfirmed(self, names: Sequence[str]) -> None:
+    def _require_confirmed(self, names: Sequence[str]) -> None:
         if unconfirmed := sorted(set(names) - self._whole):
-            warnings.warn(
-                f"the yield of {', '.join(unconfirmed)} is wrong if skipbadfiles or maxchunks lost a whole "
-                "file; call .require(fileset) first to rule that out",
-                stacklevel=3,
+            raise HepgofError(
+                f"the yield of {', '.join(unconfirmed)} would be wrong if skipbadfiles or maxchunks lost a "
+                "whole file; call .require(fileset) on what the Runner returned, to rule that out"
             )
 
     def _insert(self, piece: Piece) -> None:

@@ -16,8 +16,6 @@ import hepgof
 from hepgof.inputs.simulation import read_simulation
 from hepgof.processors import Collected, collect
 
-pytestmark = pytest.mark.filterwarnings("ignore:the yield of")
-
 
 def process(events):
     weights = gen = None
@@ -38,11 +36,15 @@ def process(events):
     return {"hepgof": found, "entries": len(events)}
 
 
-def run(fileset, function=process, executor=None, **options):
+def run(fileset, function=process, executor=None, confirm=True, **options):
     settings = {"schema": BaseSchema, "chunksize": 700, "metadata_cache": {}} | options
     runner = processor.Runner(executor or processor.IterativeExecutor(status=False, retries=0), **settings)
     files = {name: [str(path) for path in paths] for name, paths in fileset.items()}
-    return runner(files, function, treename="Events")
+    output = runner(files, function, treename="Events")
+    for found in output.values() if isinstance(output, dict) else [output]:
+        if confirm and isinstance(found, Collected):
+            found.require(files)
+    return output
 
 
 @pytest.fixture
@@ -95,7 +97,7 @@ def test_a_file_listed_twice_or_copied_counts_once(study):
 
 def test_lost_chunks_are_refused(study):
     with pytest.raises(hepgof.HepgofError, match=r"entries 1334 to 1999 of .*mc_0.root are missing"):
-        run({"mc": study.paths}, maxchunks=2)["hepgof"].dataset("mc")
+        run({"mc": study.paths}, confirm=False, maxchunks=2)["hepgof"].dataset("mc")
 
     def flaky(events):
         if events.metadata["entrystart"] == 667:
@@ -103,7 +105,7 @@ def test_lost_chunks_are_refused(study):
         return process(events)
 
     with pytest.warns(UserWarning, match="Skipping"):
-        found = run({"mc": study.paths}, flaky, skipbadfiles=True)["hepgof"]
+        found = run({"mc": study.paths}, flaky, confirm=False, skipbadfiles=True)["hepgof"]
     with pytest.raises(hepgof.HepgofError, match="entries 667 to 1333"):
         found.reference("mc")
 
@@ -182,7 +184,7 @@ def test_nanoaod_and_its_empty_tree(public_data):
 def test_a_whole_file_that_was_skipped_is_named(study):
     copy = shutil.copy(study.paths[0], study.folder / "copy.root")
     fileset = {"mc": [*study.paths, copy, study.folder / "missing.root"]}
-    found = run(fileset, skipbadfiles=True)["hepgof"]
+    found = run(fileset, confirm=False, skipbadfiles=True)["hepgof"]
     assert found.require({"mc": {"files": dict.fromkeys(fileset["mc"][:3], "Events")}}) is found
     with pytest.raises(hepgof.HepgofError, match=r"missing\.root of dataset 'mc'"):
         found.require(fileset)
@@ -206,7 +208,7 @@ def test_dropped_events_are_reported(study):
 
 def test_a_yield_that_a_lost_file_would_spoil_asks_for_the_fileset(study):
     fileset = {"mc": study.paths, "data": [study.folder / "data.root"]}
-    found = run(fileset, chunksize=5000, maxchunks=1)["hepgof"]
+    found = run(fileset, confirm=False, chunksize=5000, maxchunks=1)["hepgof"]
     with pytest.raises(hepgof.HepgofError, match=r"mc_\d.root of dataset 'mc'"):
         found.require(fileset)
     uses = [
@@ -215,7 +217,7 @@ def test_a_yield_that_a_lost_file_would_spoil_asks_for_the_fileset(study):
         lambda found: found.reference({"mc": 1}, luminosity=1, sums_of_weights={"mc": 1}),
     ]
     for use in uses:
-        with pytest.warns(UserWarning, match=r"call \.require\(fileset\)"):
+        with pytest.raises(hepgof.HepgofError, match=r"call \.require\(fileset\)"):
             use(found)
     whole = run(fileset)["hepgof"].require(fileset)
     with warnings.catch_warnings(action="error"):
@@ -223,5 +225,10 @@ def test_a_yield_that_a_lost_file_would_spoil_asks_for_the_fileset(study):
         found.reference("mc", expected=10)
         for use in uses:
             use(whole)
+    more = run({"mc": [study.folder / "data.root"]}, confirm=False)["hepgof"]
+    assert len((whole + more).data("data")) == len(whole.data("data"))
+    whole += more
+    with pytest.raises(hepgof.HepgofError, match="the yield of mc would be wrong"):
+        whole.reference("mc")
     with pytest.raises(hepgof.HepgofError, match="name the datasets that are the data"):
         whole.data()
