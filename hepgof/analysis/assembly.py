@@ -241,6 +241,11 @@ def _scale(config: Config, source: Source, survey: Survey, dataset: Dataset, alo
     lost = [entries for _, entries in survey.lost.values()]
     if not lost or (stated and alone):
         return scale
+    if not sample.cross_section:  # its files may be different processes, or slices of one
+        raise HepgofError(
+            f"the yield of {source.label} comes from its weights, and those of a skipped file are unknown; "
+            f"give it a cross_section, or repair the file ({next(iter(survey.lost.values()))[0]})"
+        )
     if None in lost or not survey.entries:
         raise HepgofError(
             f"the yield of {source.label} cannot follow a skipped file whose size is unknown; take "

@@ -12,7 +12,7 @@ from hepgof.inputs.simulation import MAX_EVENTS
 from hepgof.processors.joining import join
 from hepgof.processors.pieces import NOMINAL, SEARCH, Chunk, Piece
 
-_TRIAL_ENTRIES = 10_000
+_TRIAL_ENTRIES = 10_000  # read in a moment, and enough to know an efficiency of 1% to a tenth of itself
 _RECOMMENDED = 4  # unbinned methods, at most
 # Orders of magnitude for one CPU core, for each event of the reference and each method.
 _BASE_BYTES, _BINNED_BYTES, _UNBINNED_BYTES = 7e8, 100, 1300

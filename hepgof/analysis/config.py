@@ -10,7 +10,7 @@ from hepgof.errors import HepgofError, suggest
 from hepgof.io.invalid import Policy
 from hepgof.processors.expressions.syntax import parse, shortened
 
-MAX_BINS = 100_000
+MAX_BINS = 100_000  # far beyond any analysis's axis, so that a slip of the finger is refused at once
 
 
 def _as_text(value: Any) -> Any:

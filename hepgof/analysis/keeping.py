@@ -1,17 +1,19 @@
-"""Toys on disk: finished calibrations with what they were made for, and blocks of unfinished ones."""
+"""Calibrations on disk, with what they were made for. None is lost to a newer one."""
 
 import json
-from collections.abc import Iterator, Sequence
+import uuid
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from hepgof.errors import HepgofError
 from hepgof.inference.calibration import Calibration
-from hepgof.inference.executors import Delegate, map_blocks
-from hepgof.inference.toys import Table
+from hepgof.inference.stored_toys import StoredToys
 from hepgof.io import storage
 from hepgof.io.atomic import write_json
+
+WHOLE = (0, 1)  # the one shard of one
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Stamp:
     content: str = ""  # tells its toys from others for the same inputs
     data: str = ""  # a digest of the data, for toys at their fit
     code: str = ""  # a digest of the hepgof that threw them
-    shard: tuple[int, int] = (0, 1)
+    shard: tuple[int, int] = WHOLE
     chunks: tuple[str, ...] = ()
     version: int = storage.FORMAT_VERSION
 
@@ -39,58 +41,138 @@ class Stamp:
             stamp = replace(stamp, shard=(stamp.shard[0], stamp.shard[1]), chunks=tuple(stamp.chunks))
         except (OSError, ValueError, TypeError, IndexError) as error:
             raise HepgofError(f"cannot read {path} ({error}); repeat the step that writes it") from error
-        if stamp.version != storage.FORMAT_VERSION:
-            raise HepgofError(
-                f"{path} was written by another version of hepgof; repeat the step that writes it"
-            )
+        if stamp.version > storage.FORMAT_VERSION:
+            raise HepgofError(f"{path} was written by a newer hepgof; upgrade hepgof")
         return stamp
 
 
-def save_calibration(calibration: Calibration, path: Path, stamp: Stamp) -> None:
-    """Write `path`, which `Calibration.load` reads, and a stamp that fits no other file."""
-    calibration.save(path)
-    replace(stamp, content=_content(calibration)).write(path.with_suffix(".json"))
+def stamps_of(paths: Iterable[Path], inputs: str) -> dict[Path, Stamp]:
+    """The stamps among these files that can be read and are for these inputs."""
+    found = {}
+    for path in paths:
+        with suppress(HepgofError):
+            if (stamp := Stamp.read(path)).inputs == inputs:
+                found[path] = stamp
+    return found
 
 
-def load_calibration(path: Path, inputs: str) -> tuple[Calibration, Stamp]:
-    """A stored calibration, which must have been made for these inputs."""
-    stamp = Stamp.read(path.with_suffix(".json"))
-    if stamp.inputs == inputs:
-        calibration = Calibration.load(path)
-        if _content(calibration) == stamp.content:
-            return calibration, stamp
-    raise HepgofError(
-        f"{path} was made for other inputs (files, cuts, nuisances, methods or seed); run hepgof "
-        "calibrate again"
-    )
+@dataclass(frozen=True, eq=False)
+class Kept:
+    """A calibration's file and its toys, without its reference, which may be large."""
+
+    path: Path
+    stamp: Stamp
+    toys: int
+    thrown: StoredToys | None
+
+    @classmethod
+    def read(cls, path: Path) -> "Kept":
+        """The file, which must have been written together with the stamp beside it."""
+        stamp = Stamp.read(path.with_suffix(".json"))
+        state = storage.load(path, "calibration", keys=("toys", "thrown"))
+        thrown = StoredToys.from_stored(state["thrown"]) if "thrown" in state else None
+        content = _content(Calibration.load(path)) if thrown is None else _digest(thrown, state["toys"])
+        if content != stamp.content:
+            raise HepgofError(f"{path} does not belong to the stamp beside it; run hepgof calibrate again")
+        return cls(path, stamp, state["toys"], thrown)
+
+    @property
+    def rank(self) -> tuple[int, bool]:
+        """More toys are better, and of equally many those at the data's fit."""
+        return self.toys, bool(self.stamp.data)
+
+    def holds(self, other: "Kept") -> bool:
+        """Whether nothing would be lost with the other."""
+        if (self.stamp.inputs, self.stamp.shard) != (other.stamp.inputs, other.stamp.shard):
+            return False
+        if self.toys < other.toys or other.thrown is None:
+            return self.toys >= other.toys
+        return self.thrown is not None and self.thrown.holds(other.thrown)
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """The calibrations of an output folder: `calibration.npz`, `shards/`, and `earlier/` for the others."""
+
+    output: Path
+    inputs: str
+    code: str
+
+    @property
+    def path(self) -> Path:
+        """Where the calibration that `evaluate` uses lies."""
+        return self.output / "calibration.npz"
+
+    def everything(self) -> list[Kept]:
+        """The calibrations and shards that were made for these inputs."""
+        patterns = ("calibration.json", "earlier/[!.]*.json", "shards/calibrate-*.json")
+        paths = [path for pattern in patterns for path in sorted(self.output.glob(pattern))]
+        found = []
+        for path in stamps_of(paths, self.inputs):
+            with suppress(HepgofError):
+                found.append(Kept.read(path.with_suffix(".npz")))
+        return found
+
+    def whole(self) -> list[Kept]:
+        """Those that are no shards, the best first."""
+        shards = self.output / "shards"
+        found = [
+            kept for kept in self.everything() if kept.stamp.shard == WHOLE and kept.path.parent != shards
+        ]
+        return sorted(found, key=lambda kept: kept.rank, reverse=True)
+
+    def best(self) -> Kept:
+        """The calibration to evaluate."""
+        if found := self.whole():
+            return found[0]
+        if not self.path.exists():
+            raise HepgofError(f"there is no {self.path}; run hepgof calibrate first, and merge after shards")
+        Kept.read(self.path)  # says so if it is damaged
+        raise HepgofError(
+            f"{self.path} was made for other inputs (files, cuts, nuisances, methods or seed); run hepgof "
+            "calibrate again"
+        )
+
+    def keep(self, calibration: Calibration, stamp: Stamp, shard: Path | None = None) -> Calibration:
+        """Store a calibration or, at its path, a shard. Returns it, or the stored one that extends it."""
+        stamp = replace(stamp, content=_content(calibration))
+        new = Kept(shard or self.path, stamp, calibration.toys, calibration.thrown)
+        best = None if shard else next(iter(self.whole()), None)
+        if best is not None and best.path == self.path and best.rank > new.rank:
+            if best.holds(new):
+                return Calibration.load(best.path)
+            new = replace(new, path=self._earlier(storage.digest(asdict(stamp))))
+        else:
+            self._set_aside(new.path)
+        calibration.save(new.path)
+        stamp.write(new.path.with_suffix(".json"))
+        for old in self.everything():
+            if old.path.parent == self.output / "earlier" and old.path != new.path and new.holds(old):
+                old.path.unlink(missing_ok=True)
+                old.path.with_suffix(".json").unlink(missing_ok=True)
+        return calibration
+
+    def _earlier(self, digest: str) -> Path:
+        return self.output / "earlier" / f"calibration-{digest[:16]}.npz"
+
+    def _set_aside(self, path: Path) -> None:
+        """Move a file to `earlier/` with its stamp, also where neither can be read."""
+        target = self._earlier(uuid.uuid4().hex)
+        try:
+            for suffix in (".npz", ".json") if path.exists() else ():
+                target.parent.mkdir(exist_ok=True)
+                with suppress(FileNotFoundError):
+                    path.with_suffix(suffix).replace(target.with_suffix(suffix))
+        except OSError as error:
+            raise HepgofError(f"cannot move {path} to {target.parent}: {error.strerror}") from error
 
 
 def _content(calibration: Calibration) -> str:
     """Enough to tell whether the file and its stamp were written together."""
-    thrown = calibration.thrown
-    toys = None if thrown is None else [thrown.start, thrown.table.statistic[:100]]
-    return storage.digest([calibration.fingerprint if thrown is None else toys, calibration.toys])
+    if calibration.thrown is None:
+        return storage.digest([calibration.fingerprint, calibration.toys])
+    return _digest(calibration.thrown, calibration.toys)
 
 
-@dataclass(frozen=True)
-class Resuming(Delegate):
-    """An executor that keeps each finished block of toys in a folder, and never throws it again."""
-
-    folder: Path  # named for everything but the parameter values and the data that the toys depend on
-    executor: Any = None
-
-    def map_blocks(self, job: Any, blocks: Sequence[range], on_gpu: bool) -> Iterator[tuple[int, Table]]:
-        stem = storage.digest([job.at, job.model.data_digest])[:16]
-        paths = [self.folder / f"{stem}-{block.start}-{block.stop}.npz" for block in blocks]
-        waiting = []
-        for k, path in enumerate(paths):
-            try:
-                table = Table.from_stored(storage.load(path, "block of toys"))
-            except HepgofError:
-                waiting.append(k)
-            else:
-                yield k, table
-        if waiting:
-            for j, table in map_blocks(self.executor, job, [blocks[k] for k in waiting], on_gpu):
-                storage.save(paths[waiting[j]], "block of toys", table.to_stored())
-                yield waiting[j], table
+def _digest(thrown: StoredToys, toys: int) -> str:
+    return storage.digest([[thrown.start, thrown.table.statistic[:100]], toys])

@@ -1,11 +1,12 @@
 """The outputs of grid jobs, brought together."""
 
+import filecmp
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from hepgof.analysis.keeping import Stamp, load_calibration, save_calibration
+from hepgof.analysis.keeping import WHOLE, Kept, Shelf, Stamp
 from hepgof.errors import HepgofError
 from hepgof.inference.calibration import Calibration
 from hepgof.io.atomic import atomic
@@ -26,7 +27,7 @@ def merge_chunks(shards: Sequence[Path], is_ours: Callable[[str], bool], store: 
     for path, stamp in zip(shards, _whole_set(shards, is_ours), strict=True):
         for name in (Path(chunk).name for chunk in stamp.chunks):
             source = path.parents[1] / store.name / name
-            if (store / name).exists():
+            if (store / name).exists() and (not source.exists() or filecmp.cmp(source, store / name)):
                 continue
             if not source.exists():
                 raise HepgofError(f"{source} is missing; bring back each job's whole output folder")
@@ -34,12 +35,11 @@ def merge_chunks(shards: Sequence[Path], is_ours: Callable[[str], bool], store: 
                 shutil.copyfile(source, temporary)
 
 
-def merge_toys(shards: Sequence[Path], inputs: str, target: Path) -> Calibration:
-    """Write the whole calibration, holding one shard's reference at a time."""
-    stamps = _whole_set(shards, inputs.__eq__)
-    merged = Calibration.merge(load_calibration(path.with_suffix(".npz"), inputs)[0] for path in shards)
-    save_calibration(merged, target, replace(stamps[0], shard=(0, 1)))
-    return merged
+def merge_toys(shards: Sequence[Path], shelf: Shelf) -> None:
+    """Keep the whole calibration, holding one shard's reference at a time."""
+    stamps = _whole_set(shards, shelf.inputs.__eq__)
+    merged = Calibration.merge(Calibration.load(Kept.read(path.with_suffix(".npz")).path) for path in shards)
+    shelf.keep(merged, replace(stamps[0], shard=WHOLE))
 
 
 def _whole_set(paths: Sequence[Path], is_ours: Callable[[str], bool]) -> list[Stamp]:
@@ -53,7 +53,10 @@ def _whole_set(paths: Sequence[Path], is_ours: Callable[[str], bool]) -> list[St
         if (stamp.inputs, stamp.shard[1]) != (stamps[0].inputs, count):
             raise HepgofError(f"{paths[0]} and {path} belong to different sets of shards; remove one set")
         if stamp.code != stamps[0].code:
-            raise HepgofError(f"{paths[0]} and {path} were written by different versions of hepgof")
+            raise HepgofError(
+                f"{paths[0]} and {path} were written by different versions of hepgof; "
+                "repeat the older one's command, which keeps the toys that have not changed"
+            )
         if stamp.shard[0] in seen:
             raise HepgofError(
                 f"shard {stamp.shard[0]}/{count} is there twice, as {seen[stamp.shard[0]]} and {path}"

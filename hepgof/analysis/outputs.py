@@ -1,5 +1,6 @@
 """The files that people read: the result, the closure table, the plots and the page."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,8 @@ from hepgof.io.atomic import atomic, write_json
 from hepgof.studies.closure import Closure, ClosureCase
 
 _EVALUATED = "evaluated.json"
-_LISTED_FILES = 20  # of each sample, in the report
+_LISTED_FILES = 20  # of each sample, in the report: about a paragraph
+_QUERY = re.compile(r'(://[^\s"]*?)\?[^\s"/?]*=[^\s"]*')  # of a URL; it may hold an access token
 
 
 def save_result(output: Path, result: Result, stamp: Stamp) -> None:
@@ -96,7 +98,8 @@ def _provenance(config: Path, inputs: Inputs, blind: bool) -> dict[str, str]:
         ]
         more = [f"and {len(files) - _LISTED_FILES:,} more"] * (len(files) > _LISTED_FILES)
         record[f"Files of {source.label}"] = "; ".join(listed + more)
-    return record | ({"Input": " ".join(inputs.notes)} if blind and inputs.notes else {})
+    record |= {"Input": " ".join(inputs.notes)} if blind and inputs.notes else {}
+    return {key: _QUERY.sub(r"\1", text) for key, text in record.items()}
 
 
 def _save_plot(path: Path, plot: Any) -> None:

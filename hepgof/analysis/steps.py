@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,14 +12,16 @@ from hepgof.analysis import merging, outputs
 from hepgof.analysis.checking import Estimate, check
 from hepgof.analysis.extraction import Bars, Extraction, no_bars
 from hepgof.analysis.inputs import Inputs
-from hepgof.analysis.keeping import Resuming, Stamp, load_calibration, save_calibration
+from hepgof.analysis.keeping import WHOLE, Shelf, Stamp
 from hepgof.analysis.reading import read_config
+from hepgof.analysis.resuming import Resuming
 from hepgof.analysis.selecting import selected_methods
 from hepgof.errors import HepgofError
 from hepgof.inference.calibration import Calibration, calibrate
 from hepgof.inference.result import Result
 from hepgof.inputs.reference import Reference
 from hepgof.io import storage
+from hepgof.method import Method
 from hepgof.processors.dependencies import digest_of_files
 from hepgof.studies.closure import Closure, closure
 
@@ -85,25 +86,26 @@ class Analysis:
             )
         inputs, toys = self.inputs, toys or self.config.toys
         data, seen = (inputs.data, self._data_digest) if at_fit else (None, "")
-        path = self._calibration_path
-        stored, stamp = self._stored() if shard is None else (None, None)
-        calibration, methods = None, stored.methods if stored else selected_methods(self)
+        shelf = self._shelf
+        stamp = Stamp(shelf.inputs, data=seen, code=shelf.code, shard=shard or WHOLE)
+        stored = [] if shard else [kept for kept in shelf.whole() if at_fit or not kept.stamp.data]
+        methods: Sequence[Method] = ()
+        if stored:
+            best, calibration = stored[0], Calibration.load(stored[0].path)
+            if best.path == shelf.path and best.toys >= toys and replace(best.stamp, content="") == stamp:
+                return calibration
+            toys, methods = max(toys, best.toys), calibration.methods
+        methods = methods or selected_methods(inputs, self.output)
         with self.bars("Throwing toys") as progress:
-            running: dict[str, Any] = {"data": data, "executor": self._resuming, "progress": progress}
-            if stored is not None and stamp is not None and (stamp.data, stamp.code) == (seen, self._code):
-                if stored.toys >= toys:
-                    return stored
-                calibration = stored.extend(toys - stored.toys, **running)
-            toys = max(toys, stored.toys if stored else 0)
-            calibration = calibration or calibrate(
+            running: dict[str, Any] = {"data": data, "executor": replace(self._resuming, progress=progress)}
+            calibration = calibrate(
                 inputs.reference, methods, toys=toys, rng=self.config.seed, shard=shard, **running
             )
         if shard is not None:
             path = merging.shard_path(self.output, "calibrate", shard).with_suffix(".npz")
-        save_calibration(
-            calibration, path, Stamp(inputs.fingerprint, data=seen, code=self._code, shard=shard or (0, 1))
-        )
-        self._calibration = calibration if shard is None else self._calibration
+            return shelf.keep(calibration, stamp, path)
+        calibration = shelf.keep(calibration, stamp)
+        self._calibration = calibration if shelf.best().rank == (calibration.toys, at_fit) else None
         return calibration
 
     def merge(self, folders: Sequence[Location] = ()) -> dict[str, int]:
@@ -120,8 +122,8 @@ class Analysis:
 
             merging.merge_chunks(shards["extract"], is_ours, self.extraction.store)
         if shards["calibrate"]:
-            fingerprint = self.inputs.fingerprint
-            self._calibration = merging.merge_toys(shards["calibrate"], fingerprint, self._calibration_path)
+            merging.merge_toys(shards["calibrate"], self._shelf)
+            self._calibration = None
         return {step: len(paths) for step, paths in shards.items() if paths}
 
     def evaluate(self) -> Result:
@@ -133,7 +135,7 @@ class Analysis:
     def closure(self, *, toys: int = 200) -> Closure:
         """Throw toys with each nuisance truly at ±1σ, and write the table and its plot."""
         inputs = self.inputs
-        reference, methods = inputs.reference, selected_methods(self)
+        reference, methods = inputs.reference, selected_methods(inputs, self.output)
         with self.bars("Closure toys") as progress:
             study = closure(
                 reference,
@@ -159,8 +161,8 @@ class Analysis:
         """Every step. The toys are thrown where the data need them, so that none is wasted."""
         self.extract()
         _ = self.inputs.data  # mistakes in it should not wait for the toys
-        stored, _ = self._stored()
-        if stored is None or stored.toys < (toys or self.config.toys):
+        best = next(iter(self._shelf.whole()), None)
+        if best is None or best.path != self._shelf.path or best.toys < (toys or self.config.toys):
             self.calibrate(toys=toys, at_fit=True)
         result = self.evaluate()
         outputs.write_pages(self.output, self.path, self.inputs, self.calibration, result)
@@ -170,32 +172,21 @@ class Analysis:
     def calibration(self) -> Calibration:
         """The stored calibration, which must have been made for this config and these files."""
         if self._calibration is None:
-            if not self._calibration_path.exists():
-                raise HepgofError(
-                    f"there is no {self._calibration_path}; run hepgof calibrate first, and merge "
-                    "after shards"
-                )
-            self._calibration, _ = load_calibration(self._calibration_path, self.inputs.fingerprint)
+            self._calibration = Calibration.load(self._shelf.best().path)
         return self._calibration
-
-    @property
-    def _calibration_path(self) -> Path:
-        return self.output / "calibration.npz"
 
     @cached_property
     def _data_digest(self) -> str:
         return storage.digest(self.inputs.data)
 
     @cached_property
-    def _code(self) -> str:
-        return digest_of_files(Path(hepgof.__file__).parent.rglob("*.py"))
+    def _shelf(self) -> Shelf:
+        code = digest_of_files(Path(hepgof.__file__).parent.rglob("*.py"))
+        return Shelf(self.output, self.inputs.fingerprint, code)
 
-    @cached_property
+    @property
     def _resuming(self) -> Resuming:
-        return Resuming(
-            self.output / "toys" / storage.digest([self.inputs.fingerprint, self._code])[:16],
-            self.extraction.executor,
-        )
+        return Resuming(self._shelf, self.extraction.executor)
 
     @property
     def _evaluated(self) -> Stamp:
@@ -207,13 +198,6 @@ class Analysis:
         with self.bars("Throwing toys at the fit") as progress:
             result = calibration.evaluate(data, executor=self._resuming, progress=progress)
         return replace(result, notes=(*result.notes, *inputs.notes, *inputs.observed.notes))
-
-    def _stored(self) -> tuple[Calibration | None, Stamp | None]:
-        fingerprint = self.inputs.fingerprint
-        with suppress(HepgofError):
-            self._calibration, stamp = load_calibration(self._calibration_path, fingerprint)
-            return self._calibration, stamp
-        return None, None
 
     def _plan(self, blind: bool) -> str:
         plans = [self.extraction.plan(source) for source in self.inputs.sources(blind)]

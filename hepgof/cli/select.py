@@ -27,7 +27,7 @@ def select(
 
     candidates = [_widths(text) for text in layers] if layers else None
     with opened(config, output, None, workers, scheduler) as analysis:
-        selection = selecting.select(analysis, candidates=candidates, toys=toys)
+        selection = selecting.select(analysis.inputs, analysis.output, candidates=candidates, toys=toys)
     print(selection)
     say(f"Wrote {analysis.output / 'selection.json'} and its plot.")
     method = selection.method

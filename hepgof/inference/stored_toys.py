@@ -10,7 +10,12 @@ from hepgof.errors import HepgofError
 from hepgof.inference.toys import Job, Table
 from hepgof.types import Array
 
-_SPOT_CHECK = 2  # toys at each end that are thrown again before the others are trusted
+_SPOT_CHECK = 2  # toys at each end that are thrown again; a changed statistic changes nearly every toy
+_ROUNDING = 1e-3  # what fits in single precision, or on two machines, differ by
+_OF_WIDTH = 0.05  # of the toys' spread: a shift by this much moves Z by about 0.05
+# Rounding can send a network's fit to another minimum, so only this share of its toys must agree. Two
+# unrelated toys agree with a chance of 3%, and two pairs of four with one of 0.5%.
+_AGREEING = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,23 +43,37 @@ class StoredToys:
 
     def serves(self, at: Array, data_digest: str) -> bool:
         """Whether these are the toys of that null. Fits on two machines differ by rounding."""
-        return data_digest == self.data_digest and bool(np.allclose(at, self.at, rtol=1e-3, atol=1e-3))
+        if data_digest != self.data_digest or np.shape(at) != np.shape(self.at):
+            return False
+        return bool(np.allclose(at, self.at, rtol=_ROUNDING, atol=_ROUNDING))
+
+    def part(self, toys: range) -> Table:
+        """Some of these toys, by their numbers."""
+        rows = slice(toys.start - self.start, toys.stop - self.start)
+        return Table.from_stored({key: column[rows] for key, column in self.table.to_stored().items()})
+
+    def holds(self, other: "StoredToys") -> bool:
+        """Whether each of the other's toys is among these, within rounding."""
+        if other.start < self.start or other.stop > self.stop or not self.serves(other.at, other.data_digest):
+            return False
+        ours, theirs = self.part(range(other.start, other.stop)).standard, other.table.standard
+        return ours.shape == theirs.shape and bool(self._close(ours, theirs).all())
 
     def reproduced_by(self, job: Job) -> bool:
         """Whether this code gives the first and last of these toys."""
         stored = self.table.standard
-        checked = np.concatenate([np.full(len(s.channels), s.reproducible) for s in job.statistics])
-        if len(checked) != stored.shape[1]:
+        strict = np.concatenate([np.full(len(s.channels), s.reproducible) for s in job.statistics])
+        if len(strict) != stored.shape[1]:
             return False
-        if not checked.any():
-            return True
         toys = range(self.start, self.stop)
-        again = np.vstack([job(toys[:_SPOT_CHECK]).standard, job(toys[-_SPOT_CHECK:]).standard])
-        before = np.vstack([stored[:_SPOT_CHECK], stored[-_SPOT_CHECK:]])
-        width = np.nan_to_num(stored[:1000], posinf=0, neginf=0).std(axis=0)
-        return bool(
-            np.isclose(again, before, rtol=1e-3, atol=0.05 * width + 1e-9, equal_nan=True)[:, checked].all()
-        )
+        ends = [toys] if len(toys) <= 2 * _SPOT_CHECK else [toys[:_SPOT_CHECK], toys[-_SPOT_CHECK:]]
+        again = np.vstack([job(end).standard for end in ends])
+        agreeing = self._close(again, np.vstack([self.part(end).standard for end in ends])).mean(axis=0)
+        return bool((agreeing >= np.where(strict, 1, _AGREEING)).all())
+
+    def _close(self, a: Array, b: Array) -> Array:
+        width = np.nan_to_num(self.table.standard[:1000], posinf=0, neginf=0).std(axis=0)
+        return np.isclose(a, b, rtol=_ROUNDING, atol=_OF_WIDTH * width + 1e-9, equal_nan=True)
 
     @staticmethod
     def join(parts: Sequence["StoredToys"], toys: int) -> "StoredToys":

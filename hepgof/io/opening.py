@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
 from hepgof.errors import HepgofError, suggest
+from hepgof.io.locations import is_url
 
 _HISTOGRAM = re.compile(r"TH[123][CSIFDL]")
 
@@ -24,7 +26,11 @@ def readable(path: str, kind: str) -> Iterator[None]:
         raise
     except ImportError as error:  # a URL whose protocol needs another package
         raise HepgofError(f"cannot open {path}: {error}") from error
-    except FileNotFoundError:
+    except FileNotFoundError as error:
+        if (status := getattr(error.__cause__, "status", None)) not in (None, HTTPStatus.NOT_FOUND):
+            raise UnreadableError(f"the server of {path} answers with the error {status}") from error
+        if isinstance(error.__cause__, OSError) and is_url(path):
+            raise UnreadableError(f"cannot reach {path}: {error.__cause__}") from error
         raise UnreadableError(f"the file {path} does not exist") from None
     except Exception as error:  # a damaged file fails in any of the readers' layers
         empty = Path(path).is_file() and not Path(path).stat().st_size

@@ -8,7 +8,8 @@ import dataclasses
 import hashlib
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import cache
 from os import PathLike
 from typing import Any
 
@@ -21,7 +22,31 @@ from hepgof.inputs.sample import Sample
 from hepgof.io.atomic import atomic
 from hepgof.types import Array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # rises when an older hepgof would misread a new file
+# The fields that release 0.1.0 wrote. A later field enters a digest only when it is set, so that the
+# digests in stored files outlive an upgrade.
+_FIRST_FIELDS = {
+    "AndersonDarling": "bootstrap points",
+    "C2ST": "metric in_sample",
+    "ControlRegion": "data reference bins name",
+    "CramerVonMises": "bootstrap points",
+    "Deviance": "bins",
+    "FeatureNPLM": "device",
+    "GaussianConstraint": "nuisances covariance measured",
+    "Histogram": "values variances edges names flow growing",
+    "KernelNPLM": "sigma device penalty",
+    "KolmogorovSmirnov": "bootstrap points",
+    "LocalScan": "device",
+    "LogNormalConstraint": "nuisance kappa measured norm",
+    "NeuralNPLM": "layers weight_clip device optimiser steps starts scale",
+    "Nuisance": "name norm up down at measured processes free",
+    "Pearson": "bins",
+    "PoissonConstraint": "nuisance observed expected norm",
+    "Process": "name events cross_section luminosity sum_of_weights",
+    "PublishedNPLM": "sigma centers penalty device",
+    "Reference": "source expected size exact nuisances auxiliary features",
+    "TailScan": "device",
+}
 
 
 def save(path: str | PathLike[str], kind: str, content: Any) -> None:
@@ -33,8 +58,8 @@ def save(path: str | PathLike[str], kind: str, content: Any) -> None:
         np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
 
 
-def load(path: str | PathLike[str], kind: str) -> Any:
-    """Read what `save` wrote as this `kind`. Sequences come back as tuples."""
+def load(path: str | PathLike[str], kind: str, keys: Collection[str] | None = None) -> Any:
+    """Read what `save` wrote as this `kind`, or only some `keys` of it. Sequences come back as tuples."""
     try:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:  # noqa: PTH123
             header = json.loads(archive["header"].tobytes())
@@ -45,7 +70,10 @@ def load(path: str | PathLike[str], kind: str) -> Any:
                     f"{path} has format version {header['version']}, and this hepgof reads up to "
                     f"{FORMAT_VERSION}; upgrade hepgof"
                 )
-            return _decode(header["content"], dict(archive))
+            content = header["content"]
+            if keys is not None:
+                content = {"items": [item for item in content["items"] if item[0] in keys]}
+            return _decode(content, cache(archive.__getitem__))
     except HepgofError:
         raise
     except OSError as error:
@@ -56,10 +84,11 @@ def load(path: str | PathLike[str], kind: str) -> Any:
 
 def digest(content: Any) -> str:
     """A fingerprint of anything that `save` takes."""
-    return hashlib.sha256(json.dumps(_encode(content, {})).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(_encode(content, None)).encode()).hexdigest()
 
 
-def _encode(value: Any, arrays: dict[str, Array]) -> Any:
+def _encode(value: Any, arrays: dict[str, Array] | None) -> Any:
+    """The value as JSON. Its arrays go to `arrays`, which is None for a digest."""
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, bool | int | float | str):
@@ -68,7 +97,8 @@ def _encode(value: Any, arrays: dict[str, Array]) -> Any:
         summary = hashlib.sha256(f"{value.dtype.str}{value.shape}".encode())
         summary.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
         name = summary.hexdigest()[:32]  # equal arrays are stored once
-        arrays[name] = value
+        if arrays is not None:
+            arrays[name] = value
         return {"array": name}
     if isinstance(value, list | tuple | range):
         return [_encode(item, arrays) for item in value]
@@ -80,11 +110,23 @@ def _encode(value: Any, arrays: dict[str, Array]) -> Any:
     elif hasattr(value, "to_stored"):
         state = value.to_stored()
     else:
-        state = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
+        fields = [
+            f for f in dataclasses.fields(value) if f.init and (arrays is not None or _counts(value, f))
+        ]
+        state = {f.name: getattr(value, f.name) for f in fields}
     return {
         "class": type(value).__name__,
         "fields": {key: _encode(item, arrays) for key, item in state.items()},
     }
+
+
+def _counts(value: Any, field: dataclasses.Field[Any]) -> bool:
+    """Whether a field enters a digest."""
+    if field.name in _FIRST_FIELDS.get(type(value).__name__, "").split():
+        return True
+    default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+    given = getattr(value, field.name)
+    return default is dataclasses.MISSING or _encode(given, None) != _encode(default, None)
 
 
 def _own(value: Any) -> Any:
@@ -101,13 +143,13 @@ def _own(value: Any) -> Any:
     )
 
 
-def _decode(node: Any, arrays: Mapping[str, Array]) -> Any:
+def _decode(node: Any, arrays: Callable[[str], Array]) -> Any:
     if isinstance(node, list):
         return tuple(_decode(item, arrays) for item in node)
     if not isinstance(node, dict):
         return node
     if "array" in node:
-        return arrays[node["array"]]
+        return arrays(node["array"])
     if "items" in node:
         return {_decode(key, arrays): _decode(item, arrays) for key, item in node["items"]}
     kind = getattr(hepgof, node["class"]) if node["class"] in hepgof.__all__ else None

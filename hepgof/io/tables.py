@@ -14,7 +14,7 @@ from hepgof.errors import HepgofError
 from hepgof.inputs.arrays import MAX_COLUMNS
 from hepgof.inputs.roles import weight_among
 from hepgof.inputs.sample import Sample
-from hepgof.io import formats
+from hepgof.io import formats, locations
 from hepgof.io.columns import MAX_VALUES, Table, require_size
 from hepgof.io.opening import readable
 
@@ -88,18 +88,21 @@ def read(
 def opened(spec: str | os.PathLike[str]) -> Iterator[Any]:
     """A file's `Table`, whose columns can be read until the block ends; or its histogram or workspace."""
     label = os.fspath(spec)
-    if not (match := _SPEC.fullmatch(label)) or Path(label).is_dir():
+    address, query = locations.query_apart(label, _SPEC)
+    if not (match := _SPEC.fullmatch(address)) or Path(label).is_dir():
         cause = "is a folder" if Path(label).is_dir() else "has no known ending"
         raise HepgofError(
             f"{label} {cause}; give a file that ends in .{', .'.join(_READERS)}, with or without .gz"
         )
-    path = match[1] if "://" in label else str(Path(match[1]).expanduser())
+    path = match[1] + query if "://" in label else str(Path(match[1]).expanduser())
     ending, name = match[2].lower(), (match[4] or "").strip("/") or None
     if name and ending not in _HOLDERS:
         raise HepgofError(f"{path} holds one table, so leave out :{name}")
     with ExitStack() as files:
         with readable(path, f".{ending}"):
-            file: Any = files.enter_context(_open(path))
+            file: Any = files.enter_context(
+                locations.open_file(path, bool(match[3]) or _READERS[ending] is _read_text)
+            )
             file = gzip.GzipFile(fileobj=file) if match[3] else file
             if match[3] and _READERS[ending] is not _read_text:  # the others jump about in the file
                 file = io.BytesIO(file.read(8 * MAX_VALUES))
@@ -110,11 +113,3 @@ def opened(spec: str | os.PathLike[str]) -> Iterator[Any]:
                 return item.fetch(column)
 
         yield replace(item, fetch=fetch) if isinstance(item, Table) else item
-
-
-def _open(path: str) -> Any:
-    if "://" not in path:
-        return Path(path).open("rb")
-    import fsspec
-
-    return fsspec.open(path)

@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from hepgof.errors import HepgofError, suggest
+from hepgof.io import locations
 from hepgof.io.opening import choose_object, readable, require_whole
 from hepgof.io.tables import is_table_only
 
-_WITH_TREE = re.compile(r"(.*\.(?:root|parquet|pq)(?:\.\d+)?):(.+)", re.IGNORECASE)
+_NTUPLE = re.compile(r"(.*\.(?:root|parquet|pq)(?:\.\d+)?)(?::(.+))?", re.IGNORECASE)
+_END = 2**20  # bytes at each end of a remote file without a UUID; a parquet file's index is seldom longer
 
 
 @dataclass(frozen=True)
@@ -36,25 +38,27 @@ class File:
     size: int
     entries: int
     generated: float | None = None
+    version: str | None = ""  # changes with an edit that keeps the identity; None if that cannot be known
 
     @property
     def identity(self) -> tuple[str, str, int, int]:
-        """What a copy shares with its original, and a changed file does not."""
+        """What a copy shares with its original, and another file does not."""
         return self.uuid, self.tree, self.size, self.entries
 
 
 def is_parquet(path: str) -> bool:
     """Whether the file is parquet, by its name. All others are taken as ROOT."""
-    return path.lower().endswith((".parquet", ".pq"))
+    return any(part.lower().endswith((".parquet", ".pq")) for part in locations.split_query(path))
 
 
 def expand(pattern: str, folder: Path) -> list[tuple[str, str | None]]:
     """The files, each with its tree if named, for a path, glob or URL with an optional `:tree`."""
-    path, tree = os.path.expandvars(pattern), None
-    if match := _WITH_TREE.fullmatch(path):
+    path, query = locations.query_apart(os.path.expandvars(pattern), _NTUPLE)
+    tree = None
+    if match := _NTUPLE.fullmatch(path):
         path, tree = match.groups()
-    if "://" in path:
-        return [(url, tree) for url in (_remote_matches(path) if "*" in path else [path])]
+    if locations.is_url(path):
+        return [(url, tree) for url in locations.matches(path + query)]
     local = folder / Path(path).expanduser()
     if local.exists() or not glob.has_magic(path):
         return [(str(local), tree)]
@@ -65,27 +69,15 @@ def expand(pattern: str, folder: Path) -> list[tuple[str, str | None]]:
     return [(str(folder / match), tree) for match in matches]
 
 
-def _remote_matches(pattern: str) -> list[str]:
-    import fsspec
-
-    try:
-        system, path = fsspec.core.url_to_fs(pattern)
-        matches = sorted(system.glob(path))
-    except (OSError, ImportError, ValueError) as error:
-        raise HepgofError(f"cannot list {pattern}: {error}") from error
-    if not matches:
-        raise HepgofError(f"no file matches {pattern}")
-    host = pattern.removesuffix(path) if pattern.endswith(path) else ""
-    return [host + match if host else system.unstrip_protocol(match) for match in matches]
-
-
 def inspect(request: Request) -> File | HepgofError:
     """Open a file and describe it. An error is returned, so that one bad file does not end the others."""
     path, parquet = request.path, is_parquet(request.path)
-    if is_table_only(path):
+    if is_table_only(locations.split_query(path)[0]):
         return HepgofError(f"a config reads ROOT and parquet; convert {path}, or give it to hepgof test")
     try:
         with readable(path, "parquet" if parquet else "ROOT"):
+            if not locations.sends_parts(path):
+                raise HepgofError(f"the server of {path} sends no byte ranges; download the file first")
             return _inspect_parquet(request) if parquet else _inspect_root(request)
     except HepgofError as error:
         return error
@@ -95,12 +87,13 @@ def _inspect_root(request: Request) -> File:
     import uproot
 
     path = request.path
+    version = locations.version_of(path)  # first, so that an edit from now on shows
     with uproot.open({path: None}) as root:
         require_whole(root, root.file.source.num_bytes, path)
         tree = choose_object(root, request.tree, path)
         generated = None if request.sums is None else _recorded_sum(root, path, *request.sums)
         own = root.file.uuid if root.file.uuid.int else _digest(path)  # it is 0 in reproducible files
-        return File(path, tree, str(own), root.file.fEND, int(root[tree].num_entries), generated)
+        return File(path, tree, str(own), root.file.fEND, int(root[tree].num_entries), generated, version)
 
 
 def _recorded_sum(root: Any, path: str, name: str, part: str | int) -> float:
@@ -120,28 +113,28 @@ def _recorded_sum(root: Any, path: str, name: str, part: str | int) -> float:
 
 
 def _inspect_parquet(request: Request) -> File:
-    import fsspec
     import pyarrow.parquet
 
     if request.sums is not None:
         raise HepgofError(
             f"{request.path} is parquet and has no {request.sums[0]!r}; state the sum of weights"
         )
-    with fsspec.open(request.path) as file:
+    version = (
+        locations.version_of(request.path) if locations.is_url(request.path) else ""
+    )  # else its UUID tells
+    with locations.open_file(request.path) as file:
         entries = pyarrow.parquet.ParquetFile(file).metadata.num_rows
         size = file.seek(0, os.SEEK_END)
-    return File(request.path, "", str(_digest(request.path)), size, entries)
+    return File(request.path, "", str(_digest(request.path)), size, entries, version=version)
 
 
 def _digest(path: str) -> uuid.UUID:
     """What stands in for a UUID: all of a local file, and both ends of a remote one, with its index."""
-    import fsspec
-
-    with fsspec.open(path) as file:
-        if "://" not in path:
+    with locations.open_file(path) as file:
+        if not locations.is_url(path):
             return uuid.UUID(bytes=hashlib.file_digest(file, "sha256").digest()[:16])
-        head = file.read(2**20)
-        file.seek(max(file.seek(0, os.SEEK_END) - 2**20, len(head)))
+        head = file.read(_END)
+        file.seek(max(file.seek(0, os.SEEK_END) - _END, len(head)))
         return uuid.UUID(bytes=hashlib.sha256(head + file.read()).digest()[:16])
 
 

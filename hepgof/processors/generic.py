@@ -14,6 +14,7 @@ from hepgof.processors.collection import EVENT_NUMBERS
 from hepgof.processors.expressions.scope import Branches, Scope, canonical
 from hepgof.processors.expressions.syntax import parse
 from hepgof.processors.expressions.values import to_awkward
+from hepgof.processors.loading import OwnProcessor
 from hepgof.processors.pieces import ALL_EVENTS, NOMINAL, SEARCH, Chunk, Piece, Rows, apply_cuts, gather, same
 from hepgof.types import Array
 
@@ -76,7 +77,7 @@ class Extractor:
     """
 
     recipes: Mapping[str, Recipe]
-    processor: Any = None
+    processor: OwnProcessor | None = None
 
     def __call__(self, events: Any) -> Collected:
         """The events of one chunk, in every region and variation."""
@@ -111,11 +112,12 @@ class Extractor:
             )
             numbers = {name: nominal.scope.numbers(name)[entries].astype(np.int64) for name in names}
         generated = recipe.generator_weight and float(bare.numbers(recipe.generator_weight).sum())
-        return Collected([Piece(chunk, tuple(columns), rows, numbers, flow, generated)])  # type: ignore[arg-type]
+        opened = {} if self.processor is None else self.processor.opened
+        return Collected([Piece(chunk, tuple(columns), rows, numbers, flow, generated, opened=opened)])  # type: ignore[arg-type]
 
     def _process(self, events: Any) -> Piece:
-        output = getattr(self.processor, "process", self.processor)(events)
-        found = list(_collected_in(output))
+        assert self.processor is not None
+        found = list(_collected_in(self.processor(events)))
         if len(found) != 1:
             raise HepgofError(
                 f"the processor returned {len(found)} results of hepgof.processors.collect(...); it must "

@@ -1,50 +1,111 @@
 """The analyst's own processor, from `file.py:Class` or `module:Class`."""
 
-import hashlib
 import importlib
 import random
 import sys
 import traceback
-import types
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 import numpy as np
+import psutil
 
 from hepgof.errors import HepgofError, suggest
-from hepgof.processors.dependencies import dependencies, digest_of_files
+from hepgof.processors.dependencies import Dependencies, digest_of_files
+from hepgof.processors.importing import PACKAGE, OwnModules
+from hepgof.processors.watching import States, watching
+
+# What each processor has opened in this process. It may keep a table that it read for an earlier chunk.
+_opened: dict[tuple[Path, str], States] = {}
 
 
-def load_processor(name: str, options: Mapping[str, Any], folder: Path) -> tuple[Any, str]:
-    """The processor, and a digest of its code and of the files that it names."""
+@dataclass(frozen=True, eq=False)
+class OwnProcessor:
+    """Runs the analyst's processor, in any process, with its own modules, and notes what it reads."""
+
+    processor: Any
+    modules: OwnModules
+    folder: Path
+    code: str  # a digest of the analyst's source files
+    versions: frozenset[tuple[str, str | None]]  # of the files, libraries and variables that those name
+    loading: States  # what was opened to build it
+
+    def __call__(self, events: Any) -> Any:
+        with self.modules.importable(), watching(self._running, self.folder):
+            return getattr(self.processor, "process", self.processor)(events)
+
+    @property
+    def opened(self) -> States:
+        """The files that its output so far may depend on."""
+        return self._running | self.loading
+
+    @property
+    def _running(self) -> States:
+        return _opened.setdefault((self.folder, self.code), {})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"processor": cloudpickle.dumps(self.processor)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        with state["modules"].importable():
+            vars(self).update(state, processor=cloudpickle.loads(state["processor"]))
+
+
+def load_processor(name: str, options: Mapping[str, Any], folder: Path) -> OwnProcessor:
+    """The processor as its files are now, whatever this process has imported before."""
     where, _, attribute = name.rpartition(":")
     if not where:
         raise HepgofError(f"a processor is named as file.py:Class or module:Class, not {name!r}")
+    importlib.invalidate_caches()
+    path = (folder / where).resolve() if where.endswith(".py") else None
+    needs = Dependencies([folder, Path()], path.parent if path else None)
+    needs.add_named(dict(options))
+    if path is None:
+        needs.add_module(module := where)
+    elif path.is_file():
+        needs.add_source(path)
+        module = f"{PACKAGE}.{path.stem}"
+    else:
+        raise HepgofError(f"the processor's file {path} does not exist")
+    _forget_edited({top: files for top, files in needs.packages.items() if top not in needs.beside})
+    modules = OwnModules.read(needs.home, needs.sources, needs.beside)
+    loading: States = {}
     try:
-        module = _from_file(folder / where) if where.endswith(".py") else importlib.import_module(where)
-        if not hasattr(module, attribute):
-            public = [key for key, value in vars(module).items() if callable(value)]
-            raise HepgofError(f"{where} has no {attribute!r}; {suggest(attribute, public)}")
-        found = getattr(module, attribute)
-        processor = found(**options) if isinstance(found, type) or options else found
+        with modules.importable(), watching(loading, folder):
+            processor = _built(importlib.import_module(module), where, attribute, options)
     except HepgofError:
         raise
     except Exception as error:
         raise HepgofError(f"cannot load the processor {name}: {describe(error)}") from error
+    code = digest_of_files(needs.sources)
+    return OwnProcessor(processor, modules, folder, code, frozenset(needs.versions), loading)
+
+
+def _built(module: Any, where: str, attribute: str, options: Mapping[str, Any]) -> Any:
+    if not hasattr(module, attribute):
+        public = [key for key, value in vars(module).items() if callable(value)]
+        raise HepgofError(f"{where} has no {attribute!r}; {suggest(attribute, public)}")
+    found = getattr(module, attribute)
+    processor = found(**options) if isinstance(found, type) or options else found
     for key, value in getattr(processor, "__dict__", {}).items():
         if isinstance(value, np.random.Generator | np.random.RandomState | random.Random):
             raise HepgofError(
                 f"the processor keeps the random generator {key!r}, which would give every chunk the same "
                 "numbers; seed one in process() from the fileuuid and entrystart in events.metadata"
             )
-    package = module.__name__.partition(".")[0]
-    files = [
-        getattr(m, "__file__", None) for key, m in sorted(sys.modules.items()) if key.split(".")[0] == package
-    ]
-    sources = [Path(file) for file in files if file]
-    return processor, digest_of_files(dependencies(sources, dict(options), [folder, Path()]))
+    return processor
+
+
+def _forget_edited(packages: Mapping[str, list[Path]]) -> None:
+    """Have Python import again the analyst's packages that were edited since this process began."""
+    began = psutil.Process().create_time()
+    for top, files in packages.items():
+        if any(file.stat().st_mtime > began for file in files):
+            for key in [key for key in sys.modules if key.partition(".")[0] == top]:
+                del sys.modules[key]
 
 
 def describe(error: BaseException) -> str:
@@ -56,34 +117,3 @@ def describe(error: BaseException) -> str:
         if "-packages" not in file and not file.startswith(libraries):
             place = f" (line {line} of {Path(file).name})"
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}{place}"
-
-
-def _from_file(path: Path) -> types.ModuleType:
-    """Import a file within a private package for its folder, so that `from . import helpers` works.
-
-    A plain `import helpers` works too. That module then leaves `sys.modules`, so that it, like the package,
-    travels to workers by value.
-    """
-    path = path.resolve()
-    if not path.is_file():
-        raise HepgofError(f"the processor's file {path} does not exist")
-    sources = digest_of_files(dependencies([path], {}, [Path()]))
-    name = "_hepgof_" + hashlib.sha256(f"{path}{sources}".encode()).hexdigest()[:16]
-    if name not in sys.modules:
-        package = sys.modules[name] = types.ModuleType(name)
-        package.__path__ = [str(path.parent)]
-        cloudpickle.register_pickle_by_value(package)
-    importlib.invalidate_caches()
-    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True  # a cached file can hide a quick edit
-    loaded = set(sys.modules)
-    sys.path.append(str(path.parent))
-    try:
-        return importlib.import_module(f"{name}.{path.stem}")
-    finally:
-        sys.dont_write_bytecode = before
-        sys.path.remove(str(path.parent))
-        for key in set(sys.modules) - loaded:
-            file, top = Path(getattr(sys.modules[key], "__file__", None) or ""), key.partition(".")[0]
-            beside = file == path.parent / f"{top}.py" or file.is_relative_to(path.parent / top)
-            if beside and top not in loaded:
-                del sys.modules[key]

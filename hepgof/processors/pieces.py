@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hepgof.io.locations import split_query
 from hepgof.types import Array
 
 SEARCH = ""  # the search region's name
@@ -36,7 +37,7 @@ class Chunk:
     @property
     def order(self) -> tuple[str, str, str, int]:
         """Its place among a dataset's chunks, wherever the files lie and however they were listed."""
-        return PurePosixPath(self.filename).name, self.uuid, self.tree, self.start
+        return PurePosixPath(split_query(self.filename)[0]).name, self.uuid, self.tree, self.start
 
     def ids(self, entries: Array) -> Array:
         """Numbers that tell these entries from all others, in any file."""
@@ -67,6 +68,7 @@ class Piece:
     cutflow: dict[str, tuple[int, float]] = field(default_factory=dict)
     generated: float | None = None  # the sum of the generator weights before any cut
     total: int | None = None  # the whole tree's entries, where they are known
+    opened: dict[str, str | None] = field(default_factory=dict)  # the files that the processor has read
 
     def to_stored(self) -> dict[str, Any]:
         """Plain values for `storage.save`."""
@@ -77,7 +79,7 @@ class Piece:
         """The inverse of `to_stored`."""
         rows = {key: Rows(*fields) for key, fields in state["rows"].items()}
         fields: dict[str, Any] = state | {"chunk": Chunk(**state["chunk"]), "rows": rows}
-        return cls(**fields)
+        return cls(**{key: value for key, value in fields.items() if key in cls.__dataclass_fields__})
 
 
 def same(a: Array | None, b: Array | None) -> bool:

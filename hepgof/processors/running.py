@@ -4,8 +4,9 @@ import traceback
 import uuid
 import warnings
 from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from coffea.processor.executor import ExecutorBase, WorkItem
 
 from hepgof.errors import HepgofError
 from hepgof.inference.executors import map_blocks
+from hepgof.io.locations import is_url, open_file
 from hepgof.io.opening import UnreadableError
 from hepgof.processors.expressions.scope import canonical
 from hepgof.processors.files import File, is_parquet
@@ -23,7 +25,7 @@ from hepgof.processors.generic import RECIPE, Extractor
 from hepgof.processors.loading import describe
 from hepgof.processors.pieces import Chunk, Piece
 
-_ATTEMPTS = 3  # of a read that fails, since remote storage has hiccups
+_ATTEMPTS = 3  # of a read that fails: a hiccup of remote storage seldom comes thrice, and damage always does
 _NOISY = r"coffea\.(nanoevents|util)"  # they warn about branches that nobody reads
 
 
@@ -82,7 +84,7 @@ def run_chunks(
         if not (ours := [chunk for chunk in chunks if is_parquet(chunk.filename) == (form == "parquet")]):
             continue
         opening: dict[str, Any] = {"custom_classes": _Classes()}
-        if not any("://" in chunk.filename for chunk in ours):  # plain reads are quicker
+        if not any(is_url(chunk.filename) for chunk in ours):  # plain reads are quicker
             opening |= {"handler": uproot.MultithreadedFileSource, "use_threads": False}
         options = (
             {"iteritems_options": {"filter_name": wanted}, "uproot_options": opening}
@@ -106,7 +108,7 @@ def first_events(file: File, count: int) -> Any:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=_NOISY)
         if is_parquet(file.path):
-            return nanoevents.NanoEventsFactory.from_parquet(file.path, **options).events()
+            return nanoevents.NanoEventsFactory.from_parquet(open_file(file.path), **options).events()
         options["uproot_options"] = {"custom_classes": _Classes()}
         return nanoevents.NanoEventsFactory.from_root({file.path: file.tree}, **options).events()
 
@@ -143,9 +145,9 @@ def _attempt(
     function: Any, wanted: _Wanted, item: WorkItem, attempts: int = _ATTEMPTS
 ) -> Piece | UnreadableError:
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _without_read_ahead(item) as opened:
             warnings.filterwarnings("ignore", module=_NOISY)
-            return function(item)["out"].pieces()[0]
+            return function(opened)["out"].pieces()[0]
     except Exception as error:
         if wanted.names is not None:  # with every branch in sight, the message can suggest a spelling
             wanted.names = None
@@ -159,6 +161,20 @@ def _attempt(
             entries = f"entries {item.entrystart} to {item.entrystop}"
             return UnreadableError(f"cannot read {entries} of {item.filename}: {describe(cause)}")
     return _attempt(function, wanted, item, attempts - 1)
+
+
+@contextmanager
+def _without_read_ahead(item: WorkItem) -> Iterator[WorkItem]:
+    """The item, with a remote parquet file already open. coffea would fetch megabytes after each column."""
+    if not (is_url(item.filename) and is_parquet(item.filename)):
+        yield item
+        return
+    try:
+        file = open_file(item.filename)
+    except Exception as error:
+        raise OSError("Failed to open the file") from error  # in coffea's words
+    with file:
+        yield replace(item, filename=file, usermeta={**(item.usermeta or {}), "filename": item.filename})
 
 
 def _is_unreadable(error: BaseException, cause: BaseException) -> bool:

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import shutil
 import signal
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -109,6 +110,33 @@ def test_gpu_work_goes_to_workers_that_declare_the_resource(client):
 
     client.run(declare, workers=[chosen])
     assert set(dict(map_blocks(client, where, range(12), on_gpu=True)).values()) == {chosen}
+
+
+LATE = """
+from hepgof.processors import collect
+
+def process(events):
+    import helpers
+    from corrections.muons import SHIFT
+    from . import relative
+    return collect(events, {"u": helpers.FACTOR * events.x + SHIFT + relative.MORE})
+"""
+
+
+def test_imports_within_process_work_on_workers_without_the_folder(study, client, pool):
+    code = study.folder / "code"
+    for factor, executor in [(2, client), (4, client), (8, pool)]:
+        (code / "corrections").mkdir(parents=True)
+        (code / "own.py").write_text(LATE)
+        (code / "helpers.py").write_text(f"FACTOR = {factor}")
+        (code / "relative.py").write_text("MORE = 0.25")
+        (code / "corrections" / "muons.py").write_text("from corrections.constants import SHIFT")
+        (code / "corrections" / "constants.py").write_text("SHIFT = 0.5")
+        analysis = study.analysis(executor, processor="code/own.py:process", features=None, cuts=None)
+        analysis.extraction.plan(analysis.inputs.simulated[0])  # loads the processor
+        shutil.rmtree(code)
+        values = analysis.inputs.prediction.nominal()["simulation"].values[:, 0]
+        np.testing.assert_allclose(values, factor * study.x + 0.75, rtol=1e-6)
 
 
 def test_equal_blocks_are_separate_tasks(client):

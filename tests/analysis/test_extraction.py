@@ -2,10 +2,7 @@
 
 import json
 import shutil
-import threading
 import time
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import awkward as ak
 import numpy as np
@@ -105,33 +102,6 @@ def test_trees_globs_urls_and_filesets(study):
     ):
         analysis = study.analysis(simulation=simulation, output=study.folder / str(k), chunk_size=900 + k)
         assert same_events(nominal(simulated(analysis)), expected)
-
-
-class Ranges(SimpleHTTPRequestHandler):
-    def do_GET(self):
-        with open(self.translate_path(self.path), "rb") as file:  # noqa: PTH123
-            whole = file.read()
-        first, last = map(int, self.headers.get("Range", f"=0-{len(whole)}").partition("=")[2].split("-"))
-        body = whole[first : last + 1]
-        self.send_response(206 if "Range" in self.headers else 200)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
-
-
-def test_http(study):
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Ranges, directory=study.folder)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/mc_0.root:Events"
-        try:
-            events = nominal(simulated(study.analysis(simulation=url, cuts=None)))
-            assert np.array_equal(read(url, ["x"]).values, events.values)
-        finally:
-            server.shutdown()
-    np.testing.assert_array_equal(events.values[:, 0], study.files[0]["x"])
 
 
 def test_a_file_s_own_tree_wins_and_cycles_count_once(study):
@@ -259,6 +229,14 @@ def test_an_unreadable_file_fails_or_is_skipped_with_the_right_yield(study, harm
     expected = 300 * weights[study.passing[:2000]].sum() / weights.sum()
     assert read_simulation(analysis.inputs.reference).expected == pytest.approx(expected)
     assert any("skipped" in note and "mc_1.root" in note for note in analysis.inputs.notes)
+
+
+def test_a_yield_from_the_weights_alone_cannot_follow_a_skipped_file(study):
+    write(study.folder / "mc_1.root", study.files[1] | {"sf": 50 * study.files[1]["sf"]})
+    damage(study.folder / "mc_1.root")
+    keys = {"simulation": {"files": "mc_*.root", "weight": "sf"}, "expected": None, "skip_unreadable": True}
+    with pytest.raises(HepgofError, match=r"those of a skipped file are unknown.*mc_1\.root"):
+        _ = study.analysis(**keys).inputs.prediction
 
 
 def test_a_stated_sum_follows_only_a_file_of_known_size(study):

@@ -107,7 +107,7 @@ def test_a_shift_that_the_processor_never_sees_is_refused(study):
 def test_a_module_beside_it_travels_by_value(tmp_path):
     (tmp_path / "limits.py").write_text("def low():\n    return 3")
     (tmp_path / "own.py").write_text("import limits\ndef process(events):\n    return limits.low()")
-    payload = cloudpickle.dumps(load_processor("own.py:process", {}, tmp_path)[0])
+    payload = cloudpickle.dumps(load_processor("own.py:process", {}, tmp_path))
     assert "limits" not in sys.modules and str(tmp_path) not in sys.path
     assert pickle.loads(payload)(None) == 3
 

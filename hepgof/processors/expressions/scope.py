@@ -14,7 +14,8 @@ from hepgof.processors.expressions.syntax import Node, parse, shortened
 from hepgof.processors.expressions.values import Lists, from_awkward, number, passes
 from hepgof.types import Array
 
-MAX_DEPTH = 250  # of an expression together with the definitions that it uses
+# Of an expression together with the definitions that it uses: a quarter of Python's limit on recursion.
+MAX_DEPTH = 250
 
 
 def canonical(name: str) -> str:

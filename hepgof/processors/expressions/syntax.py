@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 from hepgof.errors import HepgofError
 from hepgof.processors.expressions.functions import find_function
 
-MAX_LENGTH = 50_000
-MAX_NESTING = 100
+MAX_LENGTH = 50_000  # characters: room for a generated list of a thousand triggers or runs
+MAX_NESTING = 100  # the parser takes several calls a level, and Python allows 1000
 
 _TOKEN = re.compile(
     r"""\s*(?:
