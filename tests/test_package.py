@@ -1,5 +1,7 @@
 """The public names, what importing costs, and the examples in the manual."""
 
+import inspect
+import json
 import re
 import subprocess
 import sys
@@ -8,6 +10,8 @@ from pathlib import Path
 import pytest
 
 import hepgof
+import hepgof.analysis
+import hepgof.processors
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -33,6 +37,25 @@ def loaded_by(code):
 def test_public_names():
     assert set(hepgof.__all__) == set(NAMES.split())
     assert all(getattr(hepgof, name).__doc__ for name in hepgof.__all__)
+
+
+def test_every_call_to_the_first_release_still_binds():
+    """Parameters keep their names, places and optionality, and new ones are optional and come last."""
+    for name, listed in json.loads((ROOT / "tests" / "signatures.json").read_text()).items():
+        head, *rest = name.split(".")
+        item = next(
+            getattr(m, head) for m in (hepgof, hepgof.analysis, hepgof.processors) if head in m.__all__
+        )
+        signature = inspect.signature(getattr(item, rest[0]) if rest else item)
+        words = [word for word in listed.split() if not word.startswith(("...", "**"))]
+        positional = [word.rstrip("=") for word in words if word[0] != "*"]
+        keywords = {word.strip("*="): None for word in words if word[0] == "*"}
+        bound = signature.bind(*positional, **keywords).arguments
+        assert [bound.get(key) for key in positional] == positional, name
+        signature.bind(**{word.strip("*"): None for word in words if word[-1] != "="})
+        kinds = {parameter.kind for parameter in signature.parameters.values()}
+        assert "..." not in listed or inspect.Parameter.VAR_POSITIONAL in kinds, name
+        assert "**" not in listed or inspect.Parameter.VAR_KEYWORD in kinds, name
 
 
 def test_importing_loads_nothing_heavy():
