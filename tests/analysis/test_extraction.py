@@ -273,4 +273,4 @@ def test_a_wide_rntuple_is_not_described_the_slow_way(study, public_data):
     start = time.process_time()
     events = nominal(simulated(study.analysis(simulation=str(path), cuts=None, features="MET_pt")))
     assert time.process_time() - start < 0.6 * slow, "if uproot has become quick, remove the RNTuple model"
-    assert events.values[:, 0].tolist() == read(path, ["MET_pt"]).values[:, 0].tolist()
+    assert events.values[:, 0].tolist() == read(path, ["MET_pt"], weight="1").values[:, 0].tolist()

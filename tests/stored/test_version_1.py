@@ -41,6 +41,8 @@ def contents(path):
 
 def assert_within(old, new, where=""):
     """Everything old is in the new, which may have more keys."""
+    if isinstance(old, list) and isinstance(new, dict) and new.get("class") == "Histogram":
+        new = new["values"]  # bare counts may be held as a histogram of them
     if isinstance(old, dict):
         for key, item in old.items():
             assert key in new, f"{where}/{key}"
