@@ -1,7 +1,6 @@
 """Each kind of model's toys, as counts in bins with their fit."""
 
 from abc import ABC, abstractmethod
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from hepgof.model.base import Model
 from hepgof.model.bins.bin_layout import BinLayout
 from hepgof.model.bins.binning import EqualBoxes, Grid, choose_bins, default_count
 from hepgof.model.bins.counts import BinnedFit, Counts, bin_weights, fit, typical_weights
-from hepgof.model.bins.effects import Effect, Floating, Numeric, Templates
+from hepgof.model.bins.effects import Effect, Floating, Templates
 from hepgof.model.bins.prediction import require_expected, require_positive
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.neighbourhoods import effective_size
@@ -106,6 +105,8 @@ class _Events(Counter):
 
 class _Density(Counter):
     def __init__(self, model: Any, bins: Any) -> None:
+        from hepgof.model.density.bins import expected_counts  # a plain χ² starts without scipy.stats
+
         super().__init__(model)
         x = model.quantile_sample()
         if x.shape[1] == 1:
@@ -115,9 +116,7 @@ class _Density(Counter):
         assert isinstance(grid, Grid)
         self.regions, self.ones = BinLayout.of(grid.histogram), np.ones((1, grid.histogram.values.size))
         self.cells = model.cells(len(self.regions), grid)
-        steps = 1e-3 * model.errors(model.center) if len(model.center) else np.empty(0)
-        self.yields = partial(model.bin_yields, grid.cuts)
-        self.effect = Numeric(self.yields, steps, np.array(model.morphing.limits))
+        self.effect = expected_counts(model, grid.cuts)
         self.floating = not model.tests_rate
 
     def fit(self, batch: Any) -> BinnedFit:

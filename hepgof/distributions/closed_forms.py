@@ -1,12 +1,14 @@
 """Families whose fit is a formula, so that refitting a toy costs one pass over its events."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import special, stats
 
 from hepgof.distributions import tabulated
-from hepgof.distributions.distribution import Family, Mask, columns
+from hepgof.distributions.distribution import Mask, columns
+from hepgof.distributions.family import Family, general_law
 from hepgof.types import Array
 
 
@@ -39,6 +41,8 @@ class LocationScale(Family):
 
 
 class Normal(LocationScale):
+    """The likeliest loc is the mean, and the likeliest scale the root mean square about it, over n."""
+
     def location(self, x: Array, mask: Mask) -> Array:
         return mean(x, mask)
 
@@ -57,6 +61,7 @@ class Normal(LocationScale):
         return tabulated.normal_cdf(x, *p.T)
 
     def sorted_samples(self, rng: np.random.Generator, toys: int, n: int, p: Array) -> Array:
+        """Running sums of n exponential gaps, over the sum of n + 1, are ordered uniform values."""
         sums = tabulated.accumulate(rng.standard_exponential((toys, n)), np.ones(n), 0.0)
         x = tabulated.normal_ppf(sums, np.zeros(1), sums[:, -1] + rng.standard_exponential(toys))
         x *= p[1]
@@ -68,6 +73,8 @@ class Normal(LocationScale):
 
 
 class Exponential(LocationScale):
+    """The likeliest loc is the smallest event, and the likeliest scale the mean distance from it."""
+
     def log_density(self, x: Array, p: Array) -> Array:
         z = self.standard(x[..., 0], p)
         return np.where(z < 0, -np.inf, -z) - np.log(p[:, 1:])
@@ -76,6 +83,7 @@ class Exponential(LocationScale):
         return p[0] + rng.exponential(p[1], (n, 1))
 
     def sorted_samples(self, rng: np.random.Generator, toys: int, n: int, p: Array) -> Array:
+        """The k-th gap between ordered exponential values is exponential, with 1 / (n - k) of the scale."""
         return tabulated.accumulate(rng.standard_exponential((toys, n)), p[1] / np.arange(n, 0, -1), p[0])
 
     def cdf(self, x: Array, p: Array) -> Array:
@@ -83,6 +91,8 @@ class Exponential(LocationScale):
 
 
 class Laplace(LocationScale):
+    """The likeliest loc is the median, and the likeliest scale the mean distance from it."""
+
     def location(self, x: Array, mask: Mask) -> Array:
         ordered = np.sort(np.where(mask, x, np.inf), axis=1)
         count, toys = np.broadcast_to(mask, x.shape).sum(axis=1), np.arange(len(x))
@@ -90,11 +100,15 @@ class Laplace(LocationScale):
 
 
 class Uniform(LocationScale):
+    """The likeliest ends are the smallest and the largest event."""
+
     def width(self, offsets: Array, mask: Mask) -> Array:
         return offsets.max(axis=1, where=mask, initial=0)
 
 
 class LogNormal(Family):
+    """With loc fixed, the fit is that of a normal law to log(x - loc)."""
+
     def estimate(self, x: Array, mask: Mask, p: Array, free: Array) -> Array | None:
         if free[1]:
             return None
@@ -107,6 +121,8 @@ class LogNormal(Family):
 
 
 class Poisson(Family):
+    """The likeliest mean is the mean of the events."""
+
     def estimate(self, x: Array, mask: Mask, p: Array, free: Array) -> Array | None:
         return np.column_stack([mean(x[..., 0], mask) - p[1], np.full(len(x), p[1])])
 
@@ -120,7 +136,7 @@ def mean(x: Array, mask: Mask) -> Array:
 
 def family_law(family: Any) -> Family:
     """The law of a univariate scipy.stats family."""
-    known = {
+    known: dict[type, Callable[[Any], Family]] = {
         type(stats.norm): Normal,
         type(stats.expon): Exponential,
         type(stats.laplace): Laplace,
@@ -128,4 +144,4 @@ def family_law(family: Any) -> Family:
         type(stats.lognorm): LogNormal,
         type(stats.poisson): Poisson,
     }
-    return known.get(type(family), Family)(family)
+    return known.get(type(family), general_law)(family)

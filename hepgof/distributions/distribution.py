@@ -4,6 +4,7 @@ Events are (B, n, d) and parameter values (B, P); either first axis may be 1. A 
 """
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,16 @@ from hepgof.errors import HepgofError
 from hepgof.types import Array
 
 Mask = Any  # (B, n): which events are real and not padding; True if all are
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """A law's P parameters, each field (P,)."""
+
+    values: Array  # the fixed or starting value
+    free: Array
+    low: Array
+    high: Array
 
 
 class Distribution(ABC):
@@ -50,8 +61,12 @@ class Distribution(ABC):
         """The quantiles of a one-dimensional law."""
         raise HepgofError(f"a law in {self.dimension} dimensions has no quantiles")
 
+    def support(self, p: Array) -> Array:
+        """The smallest and the largest value of a one-dimensional law."""
+        return self.ppf(np.array([0.0, 1.0]), p)
+
     def just_below(self, x: Array) -> Array:
-        """Where `cdf` gives P(X < x)."""
+        """Where `cdf` gives P(X < x): lower by far more than rounding, and far less than a step."""
         return x - 1e-9 * np.maximum(np.abs(x).clip(max=1e6), 1) if self.discrete else x
 
     def nodes(self, rng: np.random.Generator, n: int, p: Array) -> tuple[Array, Array]:
@@ -67,95 +82,13 @@ class Distribution(ABC):
         """(B, P): the maximum-likelihood values of the `free` parameters, where a formula gives them."""
         return None
 
-    def guess(self, x: Array, p: Array, free: Array) -> Array:
+    def guess(self, x: Array, parameters: Parameters) -> Array:
         """Values from which a fit to these (n, d) events can start."""
-        return p
+        return parameters.values
 
     def adapted(self, p: Array) -> "Distribution":
         """The law, with any numerical tables made for values near these."""
         return self
-
-
-class Family(Distribution):
-    """A univariate family of scipy.stats. Its parameters are the shapes, loc and, if continuous, scale."""
-
-    def __init__(self, family: Any) -> None:
-        self.family, self.discrete = family, isinstance(family, stats.rv_discrete)
-        shapes = [name.strip() for name in (family.shapes or "").split(",") if name.strip()]
-        self.names = (*shapes, "loc") if self.discrete else (*shapes, "loc", "scale")
-        known = family._shape_info() if shapes and hasattr(family, "_shape_info") else []
-        self.whole = {info.name for info in known if info.integrality} | ({"loc"} if self.discrete else set())
-        domains = {info.name: info.endpoints for info in known} | {"scale": (0, np.inf)}
-        self.low, self.high = np.array([domains.get(name, (-np.inf, np.inf)) for name in self.names], float).T
-
-    def log_density(self, x: Array, p: Array) -> Array:
-        return (self.family.logpmf if self.discrete else self.family.logpdf)(x[..., 0], *columns(p))
-
-    def sample(self, rng: np.random.Generator, n: int, p: Array) -> Array:
-        values = [
-            int(value) if name in self.whole else value for name, value in zip(self.names, p, strict=True)
-        ]
-        return self.family.rvs(*values, size=(n, 1), random_state=rng).astype(np.float64)
-
-    def cdf(self, x: Array, p: Array) -> Array:
-        return self.family.cdf(x, *columns(p))
-
-    def sf(self, x: Array, p: Array) -> Array:
-        return self.family.sf(x, *columns(p))
-
-    def ppf(self, q: Array, p: Array) -> Array:
-        return self.family.ppf(q, *p)
-
-    def guess(self, x: Array, p: Array, free: Array) -> Array:
-        if self.discrete:
-            trials = np.tile(p, (200, 1))
-            spread = np.exp(np.random.default_rng(0).uniform(-7, 7, trials.shape))
-            between = np.isfinite(self.high)
-            spread[:, between] *= (self.high - self.low)[between] / (1 + spread[:, between])
-            trials[:, free] = (np.maximum(self.low, 0) + spread)[:, free]
-            return trials[np.nan_to_num(self.log_density(x[None, :500], trials).sum(1), nan=-np.inf).argmax()]
-        fixed = {f"f{name}": p[k] for k, name in enumerate(self.names) if not free[k]}
-        try:
-            return np.array(self.family.fit(x[:, 0], **fixed), float)
-        except (stats.FitError, ValueError):
-            return p
-
-
-class Truncated(Distribution):
-    """A one-dimensional law, seen only between two bounds."""
-
-    def __init__(self, law: Distribution, box: Array) -> None:
-        self.law, self.box = law, box
-        self.names, self.low, self.high, self.discrete = law.names, law.low, law.high, law.discrete
-        self._ends = np.array([[law.just_below(box[0]), box[1]]])
-
-    def _mass(self, start: Array, stop: Array, p: Array) -> Array:
-        """The mass between two values, from the tail that keeps its precision."""
-        law = self.law
-        below = law.cdf(start, p)
-        return np.where(below > 0.5, law.sf(start, p) - law.sf(stop, p), law.cdf(stop, p) - below)
-
-    def _inside(self, p: Array) -> Array:
-        return self._mass(self._ends[:, :1], self._ends[:, 1:], p)
-
-    def log_density(self, x: Array, p: Array) -> Array:
-        inside = self._inside(p)
-        return self.law.log_density(x, p) - np.log(np.where(inside > 0, inside, np.nan))
-
-    def sample(self, rng: np.random.Generator, n: int, p: Array) -> Array:
-        return self.ppf(rng.random(n), p)[:, None]
-
-    def cdf(self, x: Array, p: Array) -> Array:
-        return self._mass(self._ends[:, :1], x.clip(*self._ends[0]), p) / self._inside(p)
-
-    def ppf(self, q: Array, p: Array) -> Array:
-        below, above = self.law.cdf(self._ends, p[None])[0], self.law.sf(self._ends, p[None])[0]
-        if below[0] > 0.5 and isinstance(self.law, Family):
-            return self.law.family.isf(above[0] - q * (above[0] - above[1]), *p).clip(*self.box)
-        return self.law.ppf(below[0] + q * (below[1] - below[0]), p).clip(*self.box)
-
-    def guess(self, x: Array, p: Array, free: Array) -> Array:
-        return self.law.guess(x, p, free)
 
 
 class Gaussian(Distribution):
@@ -209,8 +142,8 @@ class Gaussian(Distribution):
         centred = (x - mean).transpose(0, 2, 1) * real
         return np.where(free, self.values(mean[:, 0], centred @ centred.transpose(0, 2, 1) / count), p)
 
-    def guess(self, x: Array, p: Array, free: Array) -> Array:
-        return np.where(free, self.values(x.mean(axis=0), np.cov(x.T)), p)
+    def guess(self, x: Array, parameters: Parameters) -> Array:
+        return np.where(parameters.free, self.values(x.mean(axis=0), np.cov(x.T)), parameters.values)
 
 
 class Frozen(Distribution):
@@ -243,10 +176,14 @@ class Frozen(Distribution):
         return self._draw(rng, n).reshape(n, self.dimension)
 
     def cdf(self, x: Array, p: Array) -> Array:
-        return self.distribution.cdf(x)
+        return self.distribution.cdf(self._stepped(x))
 
     def sf(self, x: Array, p: Array) -> Array:
-        return self.distribution.ccdf(x)
+        return self.distribution.ccdf(self._stepped(x))
+
+    def _stepped(self, x: Array) -> Array:
+        """Between whole numbers, the functions of scipy's discrete classes interpolate or are undefined."""
+        return np.floor(x) if self.discrete else x
 
     def ppf(self, q: Array, p: Array) -> Array:
         return self.distribution.icdf(q) if self.dimension == 1 else super().ppf(q, p)

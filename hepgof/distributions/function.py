@@ -11,12 +11,12 @@ from hepgof.errors import HepgofError
 from hepgof.lazy import DropsCaches
 from hepgof.types import Array
 
-MAX_DIMENSION = 8
-_CELLS = 2048  # along a single axis
-_CELLS_EACH = 64  # along each of several
-_POINTS = 2**14  # for an integral in several dimensions
+MAX_DIMENSION = 8  # beyond it, the points below are under 4 along each axis
+_CELLS = 2048  # along a single axis; none then holds over 0.07% of the mass
+_CELLS_EACH = 64  # along each of several, so that 256 points measure the mass of each
+_POINTS = 2**14  # for an integral in several dimensions, which every step of every toy's fit takes
 _EVEN = 0.25  # the share of the cells that is spread evenly, wherever the mass lies
-_ROUNDS = 5
+_ROUNDS = 5  # of moving the cells; each can narrow one by a factor of the cells' number
 
 
 class FunctionDistribution(Distribution, DropsCaches):
@@ -95,6 +95,10 @@ class FunctionDistribution(Distribution, DropsCaches):
 
     def ppf(self, q: Array, p: Array) -> Array:
         return np.interp(q, self._table(p), self.edges[0]) if self.dimension == 1 else super().ppf(q, p)
+
+    def support(self, p: Array) -> Array:
+        filled = np.flatnonzero(self._masses(p)) // 2
+        return self.edges[0, [filled[0], filled[-1] + 1]] if len(filled) else self.box[0]
 
     def sample(self, rng: np.random.Generator, n: int, p: Array) -> Array:
         if self.dimension == 1:

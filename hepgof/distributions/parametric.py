@@ -10,13 +10,19 @@ import numpy as np
 from scipy import stats
 
 from hepgof.distributions.closed_forms import family_law
-from hepgof.distributions.distribution import Distribution, Frozen, Gaussian, Truncated
+from hepgof.distributions.distribution import Distribution, Frozen, Gaussian, Parameters
+from hepgof.distributions.family import Truncated
 from hepgof.distributions.function import MAX_DIMENSION, FunctionDistribution
 from hepgof.errors import HepgofError, suggest
 from hepgof.lazy import DropsCaches
 from hepgof.types import Array
 
 _UNIVARIATE = (stats.rv_continuous, stats.rv_discrete)
+_CIRCULAR = ("vonmises", "vonmises_line", "wrapcauchy")
+# Their densities take scipy about a millisecond for each event, or their parameter is a list.
+_UNFITTABLE = ("ksone", "kstwo", "levy_stable", "poisson_binom", "studentized_range")
+# Free values beyond these overflow in scipy. A Crystal Ball's tail is an exponential long before.
+_LARGEST = {("crystalball", "m"): 100.0}
 # The attributes that rebuild each frozen multivariate distribution.
 _MULTIVARIATE = {
     "multivariate_normal": ("mean", "cov"),
@@ -96,7 +102,7 @@ class Parametric(DropsCaches):
         return self._parts[0]
 
     @cached_property
-    def parameters(self) -> "Parameters":
+    def parameters(self) -> Parameters:
         """Every parameter's value and limits, and which are free."""
         law, given = self._parts
         starts, fixed, limits = self._starts, dict(self.fixed or {}), dict(self.limits or {})
@@ -107,6 +113,7 @@ class Parametric(DropsCaches):
                 raise HepgofError(f"parameter {name!r} is both free and fixed")
         free = np.array([name in starts or not (name in fixed or name in given) for name in law.names], bool)
         stated = given | {name: value for name, value in starts.items() if value is not None} | fixed
+        family = getattr(self.model, "dist", self.model)
         low, high, values = law.low.copy(), law.high.copy(), np.zeros(len(law.names))
         for k, name in enumerate(law.names):
             if free[k] and name in getattr(getattr(law, "law", law), "whole", ()):
@@ -120,7 +127,11 @@ class Parametric(DropsCaches):
                     f"parameter {name!r} must be one number in [{low[k]:g}, {high[k]:g}], not {value}"
                 )
             values[k] = value
-        return Parameters(values, free, low, high)
+            if free[k] and value < (largest := _LARGEST.get((getattr(family, "name", ""), name), np.inf)):
+                high[k] = min(high[k], largest)
+        parameters = Parameters(values, free, low, high)
+        _require_testable(family, law.names, parameters)
+        return parameters
 
     @property
     def _is_function(self) -> bool:
@@ -193,16 +204,6 @@ class Parametric(DropsCaches):
         return cls(family if arguments is None else family(**arguments), **settings)
 
 
-@dataclass(frozen=True, eq=False)
-class Parameters:
-    """A law's P parameters, each field (P,)."""
-
-    values: Array  # the fixed or starting value
-    free: Array
-    low: Array
-    high: Array
-
-
 @dataclass(frozen=True)
 class _Function:
     """A user's function, called with (n, d) events and (P,) values."""
@@ -241,6 +242,13 @@ def _classic(model: Any) -> Any:
         return stats.norm(model.mu, model.sigma)
     if isinstance(model, stats.Uniform):
         return stats.uniform(model.a, model.b - model.a)
+    if type(model) is getattr(stats, "Binomial", None):
+        return stats.binom(model.n, model.p)
+    if getattr(getattr(model, "dist", None), "name", None) == "poisson_binom":  # whose parameter is a list
+        values = np.arange(model.support()[0], model.support()[1] + 1)
+        return stats.rv_discrete(values=(values, model.pmf(values)))()
+    if type(model) is getattr(stats, "Logistic", None):
+        return stats.logistic()
     if type(model).__name__ == "multivariate_normal_frozen" and model.dim == 1:
         return stats.norm(model.mean[0], np.sqrt(model.cov[0, 0]))
     return model
@@ -266,6 +274,20 @@ def _distribution_law(model: Any) -> tuple[Distribution, dict[str, Any]]:
             "names the parameters to fit"
         )
     return Frozen(model), {}
+
+
+def _require_testable(family: Any, names: tuple[str, ...], parameters: Parameters) -> None:
+    """Refuse the few families of scipy that are no law on a line, or that no toy could be fitted to."""
+    name, free = getattr(family, "name", None), parameters.free
+    if name in _CIRCULAR and (free[-2:].any() or tuple(parameters.values[-2:]) != (0, 1)):
+        raise HepgofError(
+            f"scipy's {name} wraps around a circle, so it needs loc=0 and scale=1; to move it, write its "
+            "density as a function, in Parametric(function, box=) with one turn as the box"
+        )
+    if name in _UNFITTABLE and free.any():
+        raise HepgofError(
+            f"scipy's {name} is too slow to be fitted to every toy; freeze it, with values for {list(names)}"
+        )
 
 
 def _limited(name: str, low: float, high: float, limits: Any) -> tuple[float, float]:

@@ -10,7 +10,7 @@ from scipy import special
 from hepgof.numerics.compiled import compiled
 from hepgof.types import Array
 
-_STEPS = 8192
+_STEPS = 8192  # a table of 256 kB, which stays in the cache; its precision is given below
 
 
 @dataclass(frozen=True, eq=False)

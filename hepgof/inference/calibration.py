@@ -10,13 +10,13 @@ import numpy as np
 
 from hepgof.errors import HepgofError
 from hepgof.inference.judging import distinct, judge, with_outside
-from hepgof.inference.recommended import recommended_methods
+from hepgof.inference.recommended import recommended_methods, suited_to
 from hepgof.inference.result import Result
 from hepgof.inference.stored_toys import StoredToys
 from hepgof.inference.toys import Job, Table, part_of, throw
-from hepgof.inputs.bare import refuse_counts, refuse_counts_in
-from hepgof.inputs.reference import Reference, is_histogram, kind_of, require_usable
-from hepgof.inputs.sample import Sample
+from hepgof.inputs.bare import refuse_counts_in
+from hepgof.inputs.pairing import as_reference, refuse_ambiguous
+from hepgof.inputs.reference import Reference
 from hepgof.io import storage
 from hepgof.lazy import DropsCaches
 from hepgof.method import Method, Statistic
@@ -46,6 +46,8 @@ class Calibration(DropsCaches):
     def evaluate(self, data: Any, *, executor: Any = None, progress: Progress | None = None) -> Result:
         """Test the data. If the stored toys are not valid for them, it throws new ones and says so."""
         self._require_whole()
+        if (suited := self._for(data)) is not self:
+            return suited.evaluate(data, executor=executor, progress=progress)
         observation = self._observe(data)
         job = self._job_on(observation.model, observation.at)
         null, notes = self._null(job, observation.reason, executor, progress)
@@ -177,12 +179,15 @@ class Calibration(DropsCaches):
 
     def _observe(self, data: Any) -> Observation:
         """The model's view of the data, unless they are counts that it would take for events."""
-        reference, source = self.reference, self.reference.source
-        if isinstance(source, Sample) and source.weights is None and source.names is None:
-            refuse_counts(data, source.values, reference.expected or reference.size)
-        elif reference.kind == "density" and not self.model.source.law.discrete:  # type: ignore[attr-defined]
+        refuse_ambiguous(data, self.reference)
+        if self.model.continuous:
             refuse_counts_in(data, [getattr(method, "bins", None) for method in self.methods])
         return self.model.observe(data)
+
+    def _for(self, data: Any) -> "Calibration":
+        """This calibration or, where these data have other recommended methods, one of those."""
+        methods = suited_to(data, self.reference, self.methods)
+        return self if methods is self.methods else replace(self, methods=methods, thrown=None)
 
     def _range_of(self, model: Model) -> Any:
         """Where the prediction has events, if a method must also see those beyond. A law's is a sample's."""
@@ -241,7 +246,7 @@ def calibrate(
         shard: (i, n) throws part i of n, counting from 0, for `Calibration.merge`.
         data: Unblind: throw the toys that `evaluate(data)` would otherwise throw itself.
     """
-    calibration = prepare(reference, methods, toys, rng)
+    calibration = prepare(reference, methods, toys, rng)._for(data)
     numbers = range(calibration.toys)
     if shard is not None:
         if not isinstance(rng, int | np.integer):
@@ -275,45 +280,15 @@ def goodness_of_fit(
 
     Bare events or a bare distribution as the reference give a test of the shape alone.
     """
-    reference = as_reference(reference, data)
-    if methods is None and is_histogram(data):
-        from hepgof.classical.binned import Deviance
-
-        methods = Deviance()
-    calibration = prepare(reference, methods, toys, rng)
+    calibration = prepare(as_reference(reference, data), methods, toys, rng)
     return calibration.evaluate(data, executor=executor, progress=progress)
-
-
-def as_reference(reference: Any, data: Any) -> Reference:
-    """A Reference as it is, and a bare source as the reference for these data."""
-    if isinstance(reference, Reference):
-        return reference
-    require_usable(reference)
-    if kind_of(reference) == "histogram":
-        return Reference(reference)
-    if kind_of(data) == "histogram":
-        if kind_of(reference) == "events":
-            raise HepgofError(
-                "the data are a histogram and the reference is not one; wrap bin contents in "
-                "hepgof.Histogram, or add up a list or stack of histograms"
-            )
-        return Reference(reference)
-    refuse_counts(data, reference)
-    size = len(Sample(data))
-    if size == 0:
-        raise HepgofError("the data have no events; is the selection empty?")
-    return Reference(reference, size=size)
 
 
 def prepare(
     reference: Reference, methods: Method | Sequence[Method] | None, toys: int, rng: Any
 ) -> Calibration:
     """A calibration that has thrown nothing yet."""
-    if not isinstance(reference, Reference):
-        require_usable(reference)
-        if kind_of(reference) == "events":
-            raise HepgofError("give events as a hepgof.Reference, which says whether their rate is tested")
-        reference = Reference(reference)
+    reference = as_reference(reference)
     if methods is None:
         methods = recommended_methods(reference)
     chosen = tuple(methods) if isinstance(methods, list | tuple) else (methods,)

@@ -14,6 +14,11 @@ from hepgof.inference.toys import Table
 from hepgof.method import Description, Statistic, Values
 from hepgof.model.base import Observation
 from hepgof.numerics.likelihood import invert
+from hepgof.types import Array
+
+# A fit that a limit stops comes within a few thousandths of an error of it. A parameter that the data leave
+# open has a vast error, so the distance must also be small beside its range.
+_NEAR_IN_ERRORS, _NEAR_IN_RANGE = 0.01, 1e-3
 
 
 def distinct(names: Sequence[str]) -> list[str]:
@@ -175,12 +180,26 @@ def _nuisances(observation: Observation) -> dict[str, dict[str, float | None]]:
         np.sqrt(np.diag(invert(auxiliary.precision))),
         np.sqrt(np.abs(np.diag(observation.covariance))),
     )
+    held = _at_limit(observation.fitted, after, observation.model.limits)
     return {
         name: {
             "auxiliary": float(auxiliary.values[k]) if before[k] else None,
             "auxiliary_error": float(before[k]) or None,
             "value": float(observation.fitted[k]),
-            "error": float(after[k]) or None,
+            "error": None if k in held else float(after[k]) or None,
         }
+        | ({"at_limit": True, "limit": held[k]} if k in held else {"at_limit": False})
         for k, name in enumerate(auxiliary.names)
     }
+
+
+def _at_limit(values: Array, errors: Array, limits: Any) -> dict[int, float]:
+    """The limit of each value that is on one, as nearly as a fit gets there."""
+    if limits is None:
+        return {}
+    low, high = (ends[: len(values)] for ends in limits)
+    room = np.minimum(values - low, high - values)
+    extent = np.where(np.isfinite(high - low), high - low, np.maximum(np.abs(values), 1))
+    near = (room <= _NEAR_IN_RANGE * extent) & ((room <= _NEAR_IN_ERRORS * errors) | (errors == 0))
+    ends = np.where(values - low < high - values, low, high)
+    return {int(k): float(ends[k]) for k in np.flatnonzero(near)}

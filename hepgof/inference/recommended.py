@@ -1,6 +1,8 @@
 """The methods that run when the user names none."""
 
-from hepgof.inputs.reference import Reference
+from typing import Any
+
+from hepgof.inputs.reference import Reference, is_histogram
 from hepgof.inputs.sample import Sample
 from hepgof.method import Method
 
@@ -8,13 +10,24 @@ from hepgof.method import Method
 def recommended_methods(reference: Reference) -> tuple[Method, ...]:
     """G² for histograms. For events: joint kernels, two scans and, among several, each feature alone."""
     if reference.kind == "histogram":
-        from hepgof.classical.binned import Deviance
-
-        return (Deviance(),)
+        return _binned()
     from hepgof.search.kernels.kernel import FeatureNPLM, KernelNPLM
     from hepgof.search.scans.scan import LocalScan, TailScan
 
     return (KernelNPLM(), LocalScan(), TailScan(), *([FeatureNPLM()] if _dimension(reference) > 1 else []))
+
+
+def suited_to(data: Any, reference: Reference, methods: tuple[Method, ...]) -> tuple[Method, ...]:
+    """These methods, unless they are the recommended ones for events and the data come as a histogram."""
+    if not is_histogram(data) or any(method.binned for method in methods):
+        return methods
+    return _binned() if methods == recommended_methods(reference) else methods
+
+
+def _binned() -> tuple[Method, ...]:
+    from hepgof.classical.binned import Deviance
+
+    return (Deviance(),)
 
 
 def _dimension(reference: Reference) -> int:

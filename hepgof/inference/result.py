@@ -40,6 +40,7 @@ class Result:
         observed: The number of data events.
         expected: The number predicted, before any fit.
         nuisances: Each parameter's value and error from the auxiliary measurements, and with the data too.
+            One that the fit leaves on a limit has `at_limit` true, that `limit`, and no error.
         health: Checks of the reference, the auxiliary fit and the toys.
         notes: What a reader of the result should know.
         seed: Pass it as `rng=` to repeat the test.
@@ -156,13 +157,26 @@ class Result:
     def nuisance_rows(self) -> list[tuple[str, str, str]]:
         """Each parameter's name, and its estimates without and with the data, as text."""
         return [
-            (name, _estimate(fit["auxiliary"], fit["auxiliary_error"]), _estimate(fit["value"], fit["error"]))
+            (name, _estimate(fit["auxiliary"], fit["auxiliary_error"]), _with_data(fit))
             for name, fit in self.nuisances.items()
         ]
 
 
+def _with_data(fit: Mapping[str, Any]) -> str:
+    if fit.get("at_limit"):
+        return f"at its limit of {fit['limit']:zg}"
+    return "undetermined" if fit["error"] is None else _estimate(fit["value"], fit["error"])
+
+
 def _estimate(value: float | None, error: float | None) -> str:
-    return "free".rjust(12) if value is None or error is None else f"{value:+.2f} ± {error:.2f}"
+    if value is None or error is None:
+        return "free".rjust(12)
+    return f"{value:+z.{_decimals(error)}f} ± {error:.{_decimals(error)}f}"
+
+
+def _decimals(size: float) -> int:
+    """Two, or as many as show two digits of a smaller number."""
+    return 1 - math.floor(math.log10(size)) if 0 < size < 0.01 else 2
 
 
 def plain(value: Any) -> Any:

@@ -55,6 +55,7 @@ class Model(ABC):
     expected: float  # the nominal yield
     blind: bool = True  # whether toys can be drawn before the data are seen
     data_digest: str = ""  # a digest of the data, where its toys are made from them
+    continuous: bool = False  # it is known to put no mass on single values, such as whole numbers
     scheme: str  # how toys are drawn, in a few words
     batch_size: int  # how many toys to draw at once
     notes: tuple[str, ...] = ()  # what the user should know about the reference
@@ -63,6 +64,11 @@ class Model(ABC):
     def tests_rate(self) -> bool:
         """Whether the data's count is predicted, and so tested."""
         return self.reference.size is None
+
+    @property
+    def limits(self) -> Any:
+        """The parameters' lower and upper limits, each (K,); None if they have none."""
+        return None
 
     @abstractmethod
     def draw(self, toys: range, at: Array) -> Batch:
@@ -90,6 +96,10 @@ class Model(ABC):
 
         Free parameters are at their starting values in those toys.
         """
+        return self
+
+    def fitted_to(self, data: Any) -> "Model":
+        """The model whose prediction describes these data, where that takes a fit of its own."""
         return self
 
     def as_events(self) -> "EventModel":

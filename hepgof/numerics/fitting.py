@@ -12,8 +12,10 @@ from hepgof.types import Array
 Loss = Callable[[Array, Any], Array]  # (b, K) values and the b toys' indices, to negative log-likelihoods
 _TOLERANCE = 1e-3  # in the loss, which is 0.5 one standard error from its minimum
 _STEP = 0.05  # standard errors, for derivatives
-_MOST_STEPS = 40
-_HALVINGS = 12
+_MOST_STEPS = 40  # of Newton's method, which takes about 4 where the likelihood is smooth
+_HALVINGS = 12  # of a step that overshoots, each to a third
+_NEGLIGIBLE = 0.02  # a gain in the loss: that of a fifth of a standard error
+_RESTARTS = 8  # of the simplex search. Fits of scipy's families that have a minimum settle in fewer.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +30,64 @@ class DataFit:
 def fit_data(
     loss: Loss, start: Array, limits: tuple[Array, Array], names: tuple[str, ...], solved: bool
 ) -> DataFit:
-    """Minuit's fit of a batch of one. If `start` is the `solved` minimum, only its errors are needed."""
+    """Minuit's fit of a batch of one. If `start` is the `solved` minimum, only its errors are needed.
+
+    Minuit cannot confirm a minimum on an edge, at a kink or in a flat valley. There the fit has converged
+    once a simplex search, which needs no derivatives, finds nothing lower.
+    """
     from hepgof.numerics.minuit import fit_loss
+
+    def value(values: Array) -> float:
+        return float(loss(values[None], slice(None))[0])
 
     errors = conditional_errors(loss, start, limits)
     found = fit_loss(lambda values: loss(values, slice(None)), start, names, limits, errors, solved)
-    covariance = found["covariance"] if found["covariance"].any() else np.diag(errors**2)
-    return DataFit(found["values"], np.nan_to_num(covariance, posinf=0, neginf=0), found["health"])
+    values, covariance, health = min(found["values"], start, key=value), found["covariance"], found["health"]
+    if not solved:
+        if not health["valid"]:
+            values, converged = _settled(loss, values, limits)
+            health = health | {"converged": converged}
+        values = _on_limits(value, values, limits)
+        held = (values == limits[0]) | (values == limits[1])
+        health = health | {"at_limit": bool(held.any()), "valid": health["valid"] and not held.any()}
+        if not found["health"]["converged"]:
+            covariance, errors = 0 * covariance, conditional_errors(loss, values, limits)
+    covariance = covariance if covariance.any() else np.diag(errors**2)
+    return DataFit(values, np.nan_to_num(covariance, posinf=0, neginf=0), health)
+
+
+def _settled(loss: Loss, values: Array, limits: tuple[Array, Array]) -> tuple[Array, bool]:
+    """Nelder and Mead's search, started afresh until it gains nothing, and whether that point came."""
+    from scipy.optimize import Bounds, minimize
+
+    for _ in range(_RESTARTS):
+        errors, before = conditional_errors(loss, values, limits), loss(values[None], slice(None))[0]
+        steps = np.diag(np.where(values + errors < limits[1], errors, -errors))
+        options = {
+            "initial_simplex": np.vstack([values, values + steps]),
+            "xatol": np.inf,
+            "fatol": _TOLERANCE,
+        }
+        found = minimize(
+            lambda x: loss(x[None], slice(None))[0],
+            values,
+            method="Nelder-Mead",
+            bounds=Bounds(*limits),
+            options=options | {"adaptive": len(values) > 2},
+        )
+        values = found.x
+        if not found.fun < before - _NEGLIGIBLE:
+            return values, True
+    return values, False
+
+
+def _on_limits(value: Callable[[Array], float], values: Array, limits: tuple[Array, Array]) -> Array:
+    """The values, each moved onto its nearer limit if the loss is lower there. Minuit stops just short."""
+    nearer = np.where(values - limits[0] < limits[1] - values, *limits)
+    for k in np.flatnonzero(np.isfinite(nearer)):
+        moved = np.where(np.arange(len(values)) == k, nearer, values)
+        values = moved if value(moved) < value(values) else values
+    return values
 
 
 def conditional_errors(loss: Loss, at: Array, limits: tuple[Array, Array]) -> Array:

@@ -75,6 +75,7 @@ def pulls(result: Result, *, ax: Axes | None = None) -> Axes:
     for name, fit in _nuisances(result).items():
         center, unit = fit["auxiliary"] or 0.0, fit["auxiliary_error"] or 1.0
         label = literal(name) + ("" if fit["auxiliary_error"] else " (free)")
+        label += " (at its limit)" if fit.get("at_limit") else ""
         rows.append((label, ((fit["value"] or 0.0) - center) / unit, (fit["error"] or 0.0) / unit))
     if len(rows) > _MOST_PULLS:
         rows = sorted(rows, key=lambda row: -abs(row[1]))[:_MOST_PULLS]

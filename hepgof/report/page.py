@@ -159,7 +159,7 @@ def _differences(explanation: Explanation) -> _Section:
     text = [
         "All of this was chosen after looking at the data, so it points somewhere even when they agree with "
         "the prediction. It is no test.",
-        f"The most discrepant region is {explanation.region}.",
+        f"The most discrepant region{' is' if explanation.region.bounds else ':'} {explanation.region}.",
         *(f"In the withheld {name} it is {region}." for name, region in explanation.windows.items()),
     ]
     if explanation.method:

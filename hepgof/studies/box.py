@@ -16,7 +16,8 @@ _SWEEPS = 4
 
 @dataclass(frozen=True)
 class DiscrepantBox:
-    """Events with low ≤ value < high in each feature of `bounds`. With no bounds, it is all events.
+    """Events with low ≤ value < high in each feature of `bounds`. With none, no place stands out,
+    and the counts are the totals.
 
     It was chosen after looking at the data, so its counts overstate the discrepancy: they are no test.
     """
@@ -27,7 +28,8 @@ class DiscrepantBox:
     expected_error: float  # from the simulation's size
 
     def __str__(self) -> str:
-        return f"{self.selection}: {self.observed:,} events, {self.expected:,.1f} expected"
+        counts = f"{self.observed:,} events, {self.expected:,.1f} expected"
+        return f"{self.selection}: {counts}" if self.bounds else f"{self.selection}; in total {counts}"
 
     @property
     def selection(self) -> str:
@@ -40,7 +42,7 @@ class DiscrepantBox:
             else f"{low:.12g} ≤ {name} < {high:.12g}"
             for name, (low, high) in self.bounds.items()
         ]
-        return " and ".join(cuts) or "all events"
+        return " and ".join(cuts) or "none stands out"
 
 
 def find_region(
@@ -48,12 +50,14 @@ def find_region(
 ) -> DiscrepantBox:
     """Improve one feature's interval at a time, from all events and from the bulk of each hint.
 
-    A hint weights the data events. It finds boxes that no single feature leads to.
+    A hint weights the data events. It finds boxes that no single feature leads to. Where the totals differ
+    more than any box does, it looks for the box that goes furthest beyond that common factor.
     """
     search = _Search(data, reference, weights)
-    whole = np.array([(0, len(edges) - 1) for edges in search.edges])
-    starts = [whole, *(search.around(hint) for hint in hints if hint.sum() > 0)]
-    _, box = max((search.improve(start.copy()) for start in starts), key=lambda found: found[0])
+    box = search.best(hints)
+    if (box == search.whole).all() and len(data) and weights.sum() > 0:
+        factor = len(data) / weights.sum()
+        box = _Search(data, reference, factor * weights, np.sign(factor - 1)).best(hints)
     inside = search.failures(box) == 0
     kept = weights[inside[len(data) :]]
     bounds = {
@@ -67,16 +71,25 @@ def find_region(
 
 
 class _Search:
-    """The data, then the reference, as bin numbers. A box is (first bin, last bin + 1) for each feature."""
+    """The data, then the reference, as bin numbers. A box is (first bin, last bin + 1) for each feature.
 
-    def __init__(self, data: Array, reference: Array, weights: Array) -> None:
-        self.count, self.weights = len(data), weights
+    A `side` of 1 takes only excesses, and one of -1 only deficits.
+    """
+
+    def __init__(self, data: Array, reference: Array, weights: Array, side: float = 0) -> None:
+        self.count, self.weights, self.side = len(data), weights, side
         self.typical = float(weights @ weights / np.abs(weights).sum())
         self.edges = [_edges(a, b) for a, b in zip(data.T, reference.T, strict=True)]
         self.bins = [
             (np.searchsorted(edges, np.concatenate([a, b]), "right") - 1).astype(np.uint8)
             for edges, a, b in zip(self.edges, data.T, reference.T, strict=True)
         ]
+        self.whole = np.array([(0, len(edges) - 1) for edges in self.edges])
+
+    def best(self, hints: Sequence[Array]) -> Array:
+        """The best of the boxes that `improve` reaches."""
+        starts = [self.whole, *(self.around(hint) for hint in hints if hint.sum() > 0)]
+        return max((self.improve(start.copy()) for start in starts), key=lambda found: found[0])[1]
 
     def around(self, hint: Array) -> Array:
         """The box that holds most of a weighting of the data."""
@@ -124,7 +137,8 @@ class _Search:
         expected = np.maximum(expected, 0)
         ratio = (expected + self.typical) / (np.maximum(variance, 0) + self.typical**2)
         mean = (observed + ratio * expected) / (1 + ratio)
-        return 2 * (special.rel_entr(observed, mean) + special.rel_entr(ratio * expected, ratio * mean))
+        half = special.rel_entr(observed, mean) + special.rel_entr(ratio * expected, ratio * mean)
+        return 2 * half * (self.side * (observed - expected) >= 0)
 
 
 def _edges(data: Array, reference: Array) -> Array:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from hepgof.errors import HepgofError
-from hepgof.inference.calibration import Calibration, as_reference
+from hepgof.inference.calibration import Calibration
 from hepgof.inference.display import html_table
 from hepgof.inference.result import Result, plain
+from hepgof.inputs.pairing import as_reference
 from hepgof.inputs.sample import Sample, weights_of
 from hepgof.model.build import build_model
 from hepgof.model.events.model import EventModel
@@ -108,7 +109,7 @@ class Explanation:
 
     @cached_property
     def region(self) -> DiscrepantBox:
-        """The box in the features where the counts differ most."""
+        """The box in the features where the counts differ most. It has no `bounds` if none stands out."""
         hints = []
         if self._on_data is not None and len(self._on_data):
             for f in (self._on_data, -self._on_data):
@@ -184,7 +185,7 @@ class Explanation:
         shares = ", ".join(f"{name} {share:.0%}" for name, share in list(self.ranking.items())[:8])
         windows = [("In a spectator", str(region)) for region in self.windows.values()]
         return [
-            ("DiscrepantBox", str(self.region)),
+            ("Region", str(self.region)),
             *windows,
             *[("Features", shares)] * (len(self.ranking) > 1),
         ]
@@ -211,7 +212,8 @@ def explain(
     reference = calibration.reference if calibration else as_reference(reference, data)
     if reference.kind == "histogram":
         raise HepgofError("explain needs events; for histograms, see the residuals in result.details")
-    model = (calibration.model if calibration else build_model(reference, result.seed or 0)).as_events()
+    stated = calibration.model if calibration else build_model(reference, result.seed or 0)
+    model = stated.fitted_to(data).as_events()
     sample = Sample(data).aligned(model.simulation.sample, "the data")
     sample = Sample(sample, names=model.labels)
     if result.observed not in (None, len(sample)):
@@ -272,10 +274,11 @@ def _fitted_weights(model: EventModel, data: Sample, f: Array | float) -> Array:
     if not model.response.size:
         return weights
     excess = model.response.columns(data.values).sum(0, dtype=np.float64) - weights @ model.columns
-    start = model.padded(model.auxiliary.values)
+    center = model.padded(model.auxiliary.values)
+    start = np.zeros_like(center)  # where the response is exact
     blocks, curved = [(slice(None), model.columns)], model.response.curved
     likelihood = Likelihood(
-        np, blocks, yields[None], excess[None], curved, start[None], model.precision[None]
+        np, blocks, yields[None], excess[None], curved, center[None], model.precision[None]
     )
     return weights * model.ratio(likelihood.fit(start[None].copy(), invert(model.hessian(start))).x[0])
 

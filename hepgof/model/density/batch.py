@@ -1,28 +1,25 @@
 """A batch of toys drawn from a density, and their fits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from hepgof.distributions.distribution import Mask
 from hepgof.model.base import Batch
+from hepgof.model.density.base import Density
 from hepgof.model.events.batches import Cells
-from hepgof.numerics.fitting import conditional_errors, fit_toys
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.ragged import Ragged
 from hepgof.types import Array
-
-if TYPE_CHECKING:
-    from hepgof.model.density.model import DensityModel
 
 
 @dataclass(frozen=True, eq=False)
 class DensityBatch(Batch):
     """Toy b's events are `x[b, : counts[b]]`. The rows after them are padding, at finite values."""
 
-    model: "DensityModel"
+    model: Density
     at: Array  # the parameters that toys were drawn at, or that fit the data
     x: Array  # (B, n, d)
     counts: Array
@@ -42,22 +39,21 @@ class DensityBatch(Batch):
 
     @cached_property
     @np.errstate(all="ignore")
-    def recentred(self) -> Ragged:
-        """The events, for methods that compare every toy with one sample made at the data's fit.
+    def recentred(self) -> tuple[Ragged, GaussianTerm]:
+        """The events and auxiliary data, for methods that compare every toy with the sample at `center`.
 
-        Where a free parameter moves an edge, the fit puts that edge on a data event. So each toy's events
-        go from its own fit to the same quantiles of the data's.
+        Where a parameter moves an edge, the fit puts that edge on a data event. So each toy's events go from
+        its own fit to the same quantiles of the data's, and its auxiliary data move as its parameters do.
         """
-        model, events = self.model, self.events
+        model, events, constraint = self.model, self.events, self.constraint
         if self.toys is None or not model.moves_edge:
-            return events
-        law, free, theta = model.morphing.law, model.morphing.free, self.fitted.copy()
-        theta[:, :free] = self.at[:free]
-        shares, targets = law.cdf(self.x[..., 0], self.shape), model.morphing.shape(theta)
-        moved = np.concatenate([law.ppf(shares[b, :n], targets[b]) for b, n in enumerate(self.counts)])[
-            :, None
-        ]
-        return Ragged(np.where(np.isfinite(moved), moved, events.values), events.offsets)
+            return events, constraint
+        law, target = model.morphing.law, model.morphing.shape(model.center[None])[0]
+        shares = law.cdf(self.x[..., 0], self.shape)
+        moved = law.ppf(shares.ravel() if self.mask is True else shares[self.mask], target)[:, None]
+        center = constraint.center + (model.center - self.fitted) * model.morphing.shaping
+        moved = np.where(np.isfinite(moved), moved, events.values)
+        return Ragged(moved, events.offsets), replace(constraint, center=center)
 
     def data(self, cells: Cells) -> Array:
         """(B, cells): the data's counts."""
@@ -83,22 +79,6 @@ class DensityBatch(Batch):
         """(B, 1): whether the search for each toy's `shape` converged. Its best value is used anyway."""
         return self._fit[1][:, None] if self._closed_form is None else None
 
-    @np.errstate(all="ignore")
-    def loss(self, theta: Array, rows: Any) -> Array:
-        """The negative log-likelihood of the toys `rows`, with their auxiliary data."""
-        model, counts, precision = self.model, self.counts[rows], self.constraint.precision
-        constraint = GaussianTerm(
-            self.constraint.center[rows], precision[rows] if len(precision) > 1 else precision
-        )
-        value = constraint.chi2(theta) / 2
-        if model.morphing.shaping.any():
-            mask = self.mask if self.mask is True else self.mask[rows]
-            value -= model.morphing.log_density(self.x[rows], theta).sum(axis=1, where=mask)
-        if model.tests_rate:
-            mean = model.yields(theta)
-            value += mean - counts * np.log(mean)
-        return np.where(np.isnan(value), np.inf, value)
-
     @cached_property
     def _closed_form(self) -> Array | None:
         morphing = self.model.morphing
@@ -114,20 +94,22 @@ class DensityBatch(Batch):
         free = model.morphing.free
         if self._closed_form is not None:
             start[:, :free] = self._closed_form[:, model.morphing.parameters.free]
-        searched = slice(0 if self._closed_form is None else free, None)
-        if self.settled or not start[:, searched].size:
+        held = 0 if self._closed_form is None else free
+        if self.settled or held == len(self.at):
             return start, np.ones(len(self), bool)
+        likelihood = model.likelihood(self.x, self.mask, self.counts, self.constraint)
+        found, converged = likelihood.minimum(start, model.errors(self.at), held)
+        usable = self._usable(found)
+        return np.where(usable[:, None], found, start), converged & usable
 
-        def loss(part: Array, rows: Array) -> Array:
-            return self.loss(np.hstack([start[rows, : searched.start], part]), rows)
-
-        low, high = (limit[searched] for limit in model.morphing.limits)
-        found, converged = fit_toys(loss, start[:, searched], model.errors(self.at)[searched], (low, high))
-        return np.hstack([start[:, : searched.start], found]), converged
-
-    def errors(self) -> Array:
-        """The scale of each parameter near `at`, in a batch of one."""
-        return conditional_errors(self.loss, self.at, self.model.morphing.limits)
+    @np.errstate(all="ignore")
+    def _usable(self, theta: Array) -> Array:
+        """Which fits have not run so far along a flat valley that scipy's distribution function overflows."""
+        morphing, x = self.model.morphing, self.x[..., 0]
+        if not (morphing.slides and x.size):
+            return np.ones(len(self), bool)
+        ends = np.column_stack([x.min(axis=1), x.max(axis=1)])
+        return np.isfinite(morphing.law.cdf(ends, morphing.shape(theta))).all(axis=1)
 
 
 def real_rows(counts: Array, width: int) -> Mask:

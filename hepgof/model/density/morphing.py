@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from hepgof.distributions.distribution import Distribution, Mask
-from hepgof.distributions.parametric import Parameters, Parametric
+from hepgof.distributions.distribution import Distribution, Mask, Parameters
+from hepgof.distributions.parametric import Parametric
 from hepgof.errors import HepgofError
 from hepgof.inputs.nuisance import Nuisance
 from hepgof.types import Array
 
-FLOOR = -1e4  # the log density of an impossible event, in a fit
+FLOOR = -1e4  # the log density of an impossible event in a fit: that of a normal's event at 140σ
+_REACH = 3.0  # sigmas, within which a second minimum can compete with the first
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,22 @@ class Morphing:
     def shaping(self) -> Array:
         """(K,): which of the model's parameters change the shape."""
         return (np.arange(len(self.norms)) < self.free) | self.linear.any(axis=1) | self.quadratic.any(axis=1)
+
+    @cached_property
+    def slides(self) -> bool:
+        """Whether the fit can move a family of scipy along its axis."""
+        return self.law.names[-2:] == ("loc", "scale") and bool(
+            (self.parameters.free | self.shifted)[-2:].any()
+        )
+
+    @cached_property
+    def folds(self) -> list[tuple[int, float]]:
+        """Each nuisance whose effect turns back within reach, as when up and down are alike, and where."""
+        within = np.abs(self.linear) < 2 * _REACH * np.abs(self.quadratic)
+        return [
+            (int(k), float(np.mean(-self.linear[k, within[k]] / (2 * self.quadratic[k, within[k]]))))
+            for k in np.flatnonzero(within.any(axis=1))
+        ]
 
     @cached_property
     def limits(self) -> tuple[Array, Array]:

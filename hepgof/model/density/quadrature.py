@@ -11,9 +11,9 @@ from hepgof.lazy import DropsCaches
 from hepgof.numerics.randomness import stream
 from hepgof.types import Array
 
-_COARSE = 2**13
-_FINE_PER_EVENT = 16
-_MOST_VALUES = 2**24
+_COARSE = 2**13  # points that are reweighted for each toy, so that they cost as much as a toy's own events
+_FINE_PER_EVENT = 16  # so that even random points would add only 1/16 to the data's variance
+_MOST_VALUES = 2**24  # coordinates of the fine points: 128 MB
 
 
 @dataclass(frozen=True, eq=False)

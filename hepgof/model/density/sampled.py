@@ -1,48 +1,74 @@
 """A density as a fixed sample of events, for the methods that learn from events."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hepgof.inputs.nuisance import Nuisance
 from hepgof.inputs.reference import Reference
 from hepgof.inputs.sample import Sample
+from hepgof.model.base import Batch
+from hepgof.model.density.base import Density
+from hepgof.model.density.batch import DensityBatch
 from hepgof.model.density.morphing import Morphing
+from hepgof.model.events.batches import EventBatch
 from hepgof.model.events.model import EventModel
 from hepgof.model.events.response import Response
 from hepgof.numerics.randomness import stream
 from hepgof.types import Array
 
-if TYPE_CHECKING:
-    from hepgof.model.density.model import DensityModel
-
 _LARGEST_LOG_RATIO = 10  # over one step; a support that moves would make it infinite
 
 
-def sampled_model(model: "DensityModel") -> EventModel:
-    """The model's events at its fitted free parameters and nominal nuisances, with their exact response.
+class SampledDensity(EventModel):
+    """A density's events with the shape at its `center`, and their response to its parameters near there.
 
-    Toys come from the density and face this same sample, as the data do, so its fluctuation is in the null.
+    Its own parameters count from that point. Toys come from the density and face this same sample, as the
+    data do, so its fluctuation is in the null.
     """
-    morphing, reference, names = model.morphing, model.reference, model.auxiliary.names
-    origin = np.where(np.arange(len(names)) < morphing.free, model.center, 0)
-    count = int(np.clip(20 * model.expected, 20_000, max(200_000, min(5 * model.expected, 5_000_000))))
-    x = morphing.law.sample(
-        stream(model.seed, "events of the density"), count, morphing.shape(origin[None])[0]
-    )
-    total = float(model.yields(origin[None])[0])
-    size = None if model.tests_rate else round(total)
-    events = Reference(
-        Sample(x, names=model.labels),
-        expected=total if size is None else None,
-        size=size,
-        nuisances=[Nuisance(name, norm=0.0) for name in names],
-        features=reference.features,
-    )
-    sampled = EventModel(events, model.seed, exact=True, response=_response(model, origin) if names else None)
-    sampled.auxiliary = replace(model.auxiliary, values=model.center - origin)
-    return sampled
+
+    def __init__(self, model: Density) -> None:
+        morphing, names = model.morphing, model.auxiliary.names
+        self.origin = origin = _origin(model)
+        # 20 times the data adds 5% to their variance; from 40,000 events on, time allows only 5 times.
+        count = int(np.clip(20 * model.expected, 20_000, max(200_000, min(5 * model.expected, 5_000_000))))
+        x = morphing.law.sample(
+            stream(model.seed, "events of the density"), count, morphing.shape(origin[None])[0]
+        )
+        total = float(model.yields(origin[None])[0])
+        size = None if model.tests_rate else round(total)
+        events = Reference(
+            Sample(x, names=model.labels),
+            expected=total if size is None else None,
+            size=size,
+            nuisances=[Nuisance(name, norm=0.0) for name in names],
+            features=model.reference.features,
+        )
+        super().__init__(events, model.seed, exact=True, response=_response(model) if names else None)
+        self.start, measured = model.center - origin, model.auxiliary.precision.any(axis=1)
+        values = np.where(measured, model.auxiliary.values - origin, self.start)
+        self.auxiliary = replace(model.auxiliary, values=values)
+
+    def adopt(self, batch: Batch) -> EventBatch:
+        if not isinstance(batch, DensityBatch):
+            return super().adopt(batch)
+        events, constraint = batch.recentred
+        constraint = replace(constraint, center=constraint.center - self.origin)
+        return replace(self.against(events, constraint, batch.toys), at=self.padded(self.start))
+
+
+def misfit(model: Density, at: Array) -> float:
+    """The χ² that the response's parabolas would leave in data whose parameters are truly `at`."""
+    x, origin = model.quantile_sample(), _origin(model)
+    exact = np.diff(model.morphing.log_density(x[None], np.stack([origin, at])), axis=0)[0]
+    response = _response(model)
+    nu = np.pad(at - origin, (0, response.size - len(at)))
+    return float(model.expected * np.var(exact - response.log_ratio(x, nu)))
+
+
+def _origin(model: Density) -> Array:
+    """Normalisations are exact at any value, so they count from 0."""
+    return np.where(model.morphing.shaping, model.center, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +85,14 @@ class _LogRatios:
         return ratios.T.astype(np.float32)
 
 
-def _response(model: "DensityModel", origin: Array) -> Response:
-    """The parabola through the log density at two steps from the origin, for each parameter."""
-    morphing, (low, high) = model.morphing, model.morphing.limits
+def _response(model: Density) -> Response:
+    """The parabola through the log density at two steps from the origin, for each parameter.
+
+    A blind model steps by 1σ. Any other steps by the errors, the range over which the toys' fits scatter.
+    """
+    morphing, (low, high), origin = model.morphing, model.morphing.limits, _origin(model)
     curved, size = np.flatnonzero(morphing.shaping), len(origin) + (not model.tests_rate)
-    steps = np.where(np.arange(len(origin)) < morphing.free, model.errors(model.center), 1)
+    steps = np.ones(len(origin)) if model.blind else model.errors(model.center)
     matrix = np.zeros((1 + 2 * len(curved), size + len(curved)))
     matrix[0, : len(origin)] = morphing.norms * model.tests_rate
     matrix[0, len(origin) : size] = 1  # the free normalisation of a shape-only test

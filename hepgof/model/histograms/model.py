@@ -72,6 +72,10 @@ class HistogramModel(Model):
         size = len(self.auxiliary.names)
         self.batch_size = int(np.clip(2**16 // max(len(self.prediction.base), size**2 // 16), 1, 4096))
 
+    @property
+    def limits(self) -> Array | None:
+        return self.prediction.effect.bounds
+
     def health(self) -> dict[str, Any]:
         return {"fit": self.fit_health} if self.fit_health else {}
 
@@ -103,7 +107,8 @@ class HistogramModel(Model):
         counts = Counts(np.ascontiguousarray(drawn[:, :bins]), bases, weights)
         return self._batch(self.auxiliary.draw(self.seed, toys, at), toys, counts, at)
 
-    def observe(self, data: Any) -> Observation:
+    def observe(self, data: Any, start: Array | None = None) -> Observation:
+        """The fit begins at `start`, where the caller knows better than the auxiliary fit."""
         model, prediction, regions = copy.copy(self), self.prediction, self.prediction.regions
         found = regions.read_counts(data)
         model.notes += found.notes
@@ -136,15 +141,16 @@ class HistogramModel(Model):
             model.prediction = prediction = replace(prediction, base=base)
             model.expected = model._yield(None)
         counts, at = prediction.against(found.values), self.auxiliary.values
+        start = at if start is None else start
         if not self.blind:
             from hepgof.model.bins.minuit import fit_counts
 
-            batch = model._batch(self.auxiliary.observed(), None, counts, at)
-            at, model.fit_health = fit_counts(batch, self.auxiliary.names)
+            batch = model._batch(self.auxiliary.observed(), None, counts, start)
+            start, model.fit_health = fit_counts(batch, self.auxiliary.names)
         if (noisy := model._with_noise(counts)) is not None:
             model.prediction, counts = noisy, noisy.against(found.values)
             reason = "the varied histograms add a statistical error there"
-        batch = model._batch(self.auxiliary.observed(), None, counts, at)
+        batch = model._batch(self.auxiliary.observed(), None, counts, start)
         size, result = len(at), batch.fit
         require_expected(regions, counts, result.ratio[0])
         if np.isnan(result.nu).any():
