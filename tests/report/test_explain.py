@@ -120,3 +120,23 @@ def test_the_fullest_fit_is_shown_and_not_the_step_that_fired(search):
     assert hepgof.explain(result, search.data, search.reference).method == "KernelNPLM σ=0.7"
     wide = result.by_method["KernelNPLM"].by_channel["KernelNPLM σ=5"]
     assert hepgof.explain(wide, search.data, search.reference).method == wide.method
+
+
+@pytest.mark.parametrize("bump", [0, 90])
+def test_a_difference_in_the_rate_is_no_region(bump, rng):
+    data = np.append(rng.random(3000), rng.uniform(0.6, 0.62, bump))
+    reference = hepgof.Reference(rng.random(20_000), expected=2000)
+    result = hepgof.goodness_of_fit(data, reference, hepgof.Deviance(), toys=3, rng=1)
+    explanation = hepgof.explain(result, data, reference)
+    if bump:
+        assert explanation.region.bounds["x0"] == pytest.approx((0.6, 0.62), abs=0.06)
+    else:
+        assert "Region: none stands out; in total 3,000 events, 2,000.0 expected" in str(explanation)
+
+
+def test_a_family_is_explained_at_its_fit(rng):
+    data = np.append(rng.normal(91, 2, 1000), rng.normal(94, 0.1, 50))
+    result = hepgof.goodness_of_fit(data, stats.norm, hepgof.AndersonDarling(), toys=3, rng=1)
+    assert hepgof.explain(result, data, stats.norm).region.bounds["x0"] == pytest.approx(
+        (93.8, 94.2), abs=0.4
+    )
