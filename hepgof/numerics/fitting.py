@@ -50,6 +50,7 @@ def fit_data(
         values = _on_limits(value, values, limits)
         held = (values == limits[0]) | (values == limits[1])
         health = health | {"at_limit": bool(held.any()), "valid": health["valid"] and not held.any()}
+        health["converged"] &= bool(np.isfinite(value(values)))
         if not found["health"]["converged"]:
             covariance, errors = 0 * covariance, conditional_errors(loss, values, limits)
     covariance = covariance if covariance.any() else np.diag(errors**2)

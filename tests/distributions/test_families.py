@@ -77,10 +77,10 @@ def test_a_slow_quantile_is_never_asked_for():
             return 2 * x
 
     events = np.sqrt(np.random.default_rng(0).random(100))
-    result = hepgof.goodness_of_fit(events, Ramp(a=0, b=1)(), KS, toys=200, rng=1)
+    result = hepgof.goodness_of_fit(events, Ramp(a=0, b=1)(), KS, toys=4000, rng=1)
     exact = stats.kstest(events**2, "uniform")
     assert result.statistic == pytest.approx(exact.statistic, abs=1e-7)
-    assert result.pvalue == pytest.approx(exact.pvalue, abs=0.1)
+    assert result.pvalue == pytest.approx(exact.pvalue, abs=0.025)
 
 
 def test_discrete_quantiles_agree_with_scipy():

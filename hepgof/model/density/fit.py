@@ -75,7 +75,7 @@ def impossible_events(model: Density, x: Array, at: Array) -> int:
 def _require_possible(model: Density, loss: DensityLikelihood, fit: DataFit) -> None:
     names = list(model.auxiliary.names)
     impossible = impossible_events(model, loss.x[0], fit.values) if model.morphing.free else 0
-    if impossible or not np.isfinite(loss(fit.values[None])[0]):
+    if impossible or loss(fit.values[None])[0] == np.inf:
         raise HepgofError(
             f"the fit found no values of {names} at which every data event is possible; check the "
             "model's support, or give other starting values as Parametric(free=)"
