@@ -3,13 +3,12 @@
 Draw j of toy i is a hash of (seed, i, j), so a toy needs no state from any other.
 """
 
-import numba
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from hepgof.numerics.compiled import compiled
 from hepgof.types import Array
 
-_compiled = numba.njit(cache=True, nogil=True)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _LOW = np.uint64(0xFFFFFFFF)
 _HALF = np.uint64(32)
@@ -17,7 +16,7 @@ _AHEAD = 256
 _PICKS_IN_CACHE = 8192
 
 
-@_compiled
+@compiled
 def _hash(key: np.uint64, counter: int) -> np.uint64:
     """SplitMix64."""
     z = key + np.uint64(counter + 1) * _GOLDEN
@@ -26,7 +25,7 @@ def _hash(key: np.uint64, counter: int) -> np.uint64:
     return z ^ (z >> np.uint64(31))
 
 
-@_compiled
+@compiled
 def alias_table(rates: Array) -> Array:
     """Walker's table: row i holds a 32-bit threshold for keeping i, and the event to take otherwise."""
     n = len(rates)
@@ -54,7 +53,7 @@ def alias_table(rates: Array) -> Array:
     return table
 
 
-@_compiled
+@compiled
 def pick(
     key: np.uint64, first: int, draws: Array, wanted: Array, tables: Array, copies: Array, replace: bool
 ) -> tuple[Array, Array]:
@@ -102,7 +101,7 @@ def pick(
     return picks[:end], offsets
 
 
-@_compiled
+@compiled
 def _list_bits(words: Array, out: Array) -> None:
     k = 0
     for w in range(len(words)):
@@ -113,7 +112,7 @@ def _list_bits(words: Array, out: Array) -> None:
             k += 1
 
 
-@_compiled
+@compiled
 def add_picks(out: Array, picks: Array, offsets: Array, cell: Array, upper: Array, values: Array) -> None:
     """Add each toy's picks to its row of `out`: 1 for each, or, if given, `values` once for each event.
 
@@ -142,7 +141,7 @@ def add_picks(out: Array, picks: Array, offsets: Array, cell: Array, upper: Arra
                 row[c] += value
 
 
-@_compiled
+@compiled
 def spread(out: Array, values: Array, scale: Array, picks: Array, offsets: Array) -> None:
     """Fill each toy's row with `values` times its scale, and 0 at its picks."""
     for b in range(len(out)):
@@ -153,7 +152,7 @@ def spread(out: Array, values: Array, scale: Array, picks: Array, offsets: Array
             row[picks[k]] = 0
 
 
-@_compiled
+@compiled
 def add_signed(
     out: Array, key: np.uint64, first: int, picks: Array, offsets: Array, cell: Array, upper: Array,
     sizes: Array, positive: Array,
