@@ -15,8 +15,8 @@ from hepgof.inference.result import Result
 from hepgof.inference.stored_toys import StoredToys
 from hepgof.inference.toys import Job, Table, part_of, throw
 from hepgof.inputs.bare import refuse_counts_in
-from hepgof.inputs.pairing import as_reference, refuse_ambiguous
 from hepgof.inputs.reference import Reference
+from hepgof.inputs.sorting import as_reference, refuse_ambiguous
 from hepgof.io import storage
 from hepgof.lazy import DropsCaches
 from hepgof.method import Method, Statistic

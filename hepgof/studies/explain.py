@@ -11,8 +11,8 @@ from hepgof.errors import HepgofError
 from hepgof.inference.calibration import Calibration
 from hepgof.inference.display import html_table
 from hepgof.inference.result import Result, plain
-from hepgof.inputs.pairing import as_reference
 from hepgof.inputs.sample import Sample, weights_of
+from hepgof.inputs.sorting import as_reference
 from hepgof.model.build import build_model
 from hepgof.model.events.model import EventModel
 from hepgof.numerics.likelihood import Likelihood, invert

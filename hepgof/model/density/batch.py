@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hepgof.distributions.distribution import Mask
+from hepgof.distributions.family import Family, Truncated
 from hepgof.model.base import Batch
 from hepgof.model.density.base import Density
 from hepgof.model.events.batches import Cells
@@ -106,7 +107,7 @@ class DensityBatch(Batch):
     def _usable(self, theta: Array) -> Array:
         """Which fits have not run so far along a flat valley that scipy's distribution function overflows."""
         morphing, x = self.model.morphing, self.x[..., 0]
-        if not (morphing.slides and x.size):
+        if not (morphing.free and isinstance(morphing.law, Family | Truncated) and x.size):
             return np.ones(len(self), bool)
         ends = np.column_stack([x.min(axis=1), x.max(axis=1)])
         return np.isfinite(morphing.law.cdf(ends, morphing.shape(theta))).all(axis=1)

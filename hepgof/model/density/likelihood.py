@@ -42,7 +42,7 @@ class DensityLikelihood:
         if self.morphing.shaping.any():
             mask = self.mask if self.mask is True else self.mask[rows]
             logs = self.morphing.log_density(self.x[rows], theta)
-            logs = _without_poles(logs, mask) if self.morphing.slides else logs
+            logs = _without_poles(logs, mask) if self.morphing.moves_poles else logs
             value -= self.weight * logs.sum(axis=1, where=mask)
         if self.nominal is not None:
             mean = self.nominal * self.morphing.rate(theta)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from hepgof.distributions.distribution import Distribution, Mask, Parameters
+from hepgof.distributions.family import Family, Truncated
 from hepgof.distributions.parametric import Parametric
 from hepgof.errors import HepgofError
 from hepgof.inputs.nuisance import Nuisance
@@ -65,11 +66,13 @@ class Morphing:
         return (np.arange(len(self.norms)) < self.free) | self.linear.any(axis=1) | self.quadratic.any(axis=1)
 
     @cached_property
-    def slides(self) -> bool:
-        """Whether the fit can move a family of scipy along its axis."""
-        return self.law.names[-2:] == ("loc", "scale") and bool(
-            (self.parameters.free | self.shifted)[-2:].any()
-        )
+    def moves_poles(self) -> bool:
+        """Whether the fit moves a place where a family of scipy can have a pole: loc, or a finite end."""
+        if not isinstance(self.law, Family | Truncated) or self.law.discrete or not self.law.names:
+            return False
+        loc, scale = (self.parameters.free | self.shifted)[-2:]
+        bounded = np.isfinite(self.law.support(self.parameters.values)).all()
+        return bool((loc or scale) if bounded else loc and len(self.law.names) > 2)
 
     @cached_property
     def folds(self) -> list[tuple[int, float]]:
