@@ -3,13 +3,15 @@
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from hepgof.analysis.config import Simulated
 from hepgof.errors import HepgofError
+from hepgof.inference.judging import distinct
 from hepgof.inputs.roles import role_of
 from hepgof.io.atomic import atomic
 from hepgof.processors.files import File, Request, expand, inspect
@@ -17,7 +19,13 @@ from hepgof.processors.running import first_events
 
 _MOST_FEATURES = 6
 _WEIGHTS = ("weight", "genweight", "mcweight", "eventweight")  # preferred, in this order
-_SIMULATED_ONLY = re.compile(r"^(gen|lhe|htxs|truth|mc)|scalefactor", re.IGNORECASE)
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")  # of a name such as Jet_genJetIdx or LHEPart
+_SIMULATED_ONLY = re.compile(
+    r"gen(erator|erated|jets?|part\w*|met|lep\w*|mu\w*|pt|eta|phi|mass|ht)?|(mc)?truth\w*|true|mc|sim|lhe\w*|htxs"
+    r"|partons?|pdf|(scale)?factor|scalefactor"
+)
+_PART = re.compile(r"(.*?)[-_. ]*((?<![a-z])(?:part|file|chunk|job|batch)[-_.]?)?(\d+)", re.IGNORECASE)
+_NAMELESS = re.compile(r"|out(put)?|trees?|nano(aod)?|n?tuples?|skim|events|[\da-f-]{16,}", re.IGNORECASE)
 _KINEMATIC = re.compile(r"(^|[_.])(pt|eta|mass|m)\d?$", re.IGNORECASE)
 _COMMON = re.compile(r"(muon|lep|met|jet)[_.]", re.IGNORECASE)
 
@@ -30,11 +38,11 @@ def write_starter(patterns: Sequence[str], path: Path) -> None:
     files = [file for group in groups for file in group]
     data = [file for file in files if "data" in Path(file.path).name.lower()]
     data = data if 0 < len(data) < len(files) else groups[0]
-    simulation = [file for file in files if file not in data]
+    samples = _samples([file for file in files if file not in data])
     observed = _branches(data[0])
-    simulated = _branches(simulation[0]) if simulation else observed
-    shared = (name for name in observed if name in simulated and role_of(name) == "feature")
-    usable = [name for name in shared if not _SIMULATED_ONLY.search(name)]
+    simulated = {name: _branches(own[0]) for name, own in samples.items()}
+    shared = (name for name in observed if all(name in own for own in simulated.values()))
+    usable = [name for name in shared if role_of(name) == "feature" and not _is_generated(name)]
     usable.sort(
         key=lambda name: (
             not _KINEMATIC.search(name),
@@ -49,10 +57,6 @@ def write_starter(patterns: Sequence[str], path: Path) -> None:
         for name in usable[:_MOST_FEATURES]
     }
     lists = {re.split("[_.]", name)[0]: text for name, text in chosen.items() if observed[name]}
-    weights = [name for name, is_list in simulated.items() if role_of(name) == "weight" and not is_list]
-    usual = [name for wanted in _WEIGHTS for name in weights if name.lower() == wanted]
-    weight = next(iter(usual or (weights if len(weights) == 1 else ())), None)
-    unused = ", ".join(_quoted(name) for name in weights if name != weight)
 
     def listing(files: Sequence[File]) -> list[str]:
         places = [
@@ -63,14 +67,20 @@ def write_starter(patterns: Sequence[str], path: Path) -> None:
         )
         return ["  files:", *(f"    - {_quoted(name)}" for name in named)]
 
+    simulation = []
+    for name, own in samples.items():
+        process = [*listing(own), *_weight_lines(simulated[name], several=len(samples) > 1)]
+        simulation += (
+            [f"  {_quoted(name)}:", *(f"  {line}" for line in process)] if len(samples) > 1 else process
+        )
+    if len(samples) > 1:
+        simulation.append("# luminosity: 1000  # needed with cross sections, in the inverse of their unit")
     lines = [
         "# A starting point: check each guess, then run hepgof check and hepgof run on this file.",
         "data:",
         *listing(data),
         "simulation:",
-        *(listing(simulation) if simulation else ["  files: simulation.root  # name your simulated files"]),
-        *([f"  weight: {_quoted(weight)}"] if weight else []),
-        *([f"  # These look like weights, and are not applied: {unused}"] if unused else []),
+        *(simulation or ["  files: simulation.root  # name your simulated files"]),
         "",
         "# To test the rate too, replace this by expected: N, or by a luminosity and cross sections.",
         "shape_only: true",
@@ -88,6 +98,59 @@ def write_starter(patterns: Sequence[str], path: Path) -> None:
         temporary.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
+def _samples(files: Sequence[File]) -> dict[str, list[File]]:
+    """The files of each sample, by a name from their own, their folder's or their tree's."""
+    stems = {file: re.sub(r"(?i)\.(root|parquet|pq)\b.*", "", Path(file.path).name) for file in files}
+    numbered: dict[tuple[Path, str], dict[File, re.Match[str]]] = {}
+    for file, stem in stems.items():
+        if match := _PART.fullmatch(stem):
+            numbered.setdefault((Path(file.path).parent, match[1]), {})[file] = match
+    for (_, stem), parts in numbered.items():  # parts count from 0 or 1, unlike masses and dataset numbers
+        counted = max(int(match[3]) for match in parts.values()) <= 3 * len(parts)
+        for file, match in parts.items():
+            if match[2] or counted or match[3].startswith("00") or _NAMELESS.fullmatch(stem):
+                stems[file] = stem
+    groups: dict[tuple[str, str, str], list[File]] = {}
+    for file, stem in stems.items():
+        stem = "" if _NAMELESS.fullmatch(stem) else stem
+        groups.setdefault((str(Path(file.path).parent), stem, file.tree), []).append(file)
+    names = []
+    for folder, stem, tree in groups:
+        trees = {other[2] for other in groups if other[:2] == (folder, stem)}
+        folders = {other[0] for other in groups if other[1] == stem}
+        own = [part for part in Path(folder).parts if not all(part in Path(other).parts for other in folders)]
+        words = [
+            *own[:1],
+            stem or (own or Path(folder).parts or ["simulation"])[-1] * (not own),
+            tree * (len(trees) > 1),
+        ]
+        name = "_".join(filter(None, words))
+        names.append(f"{name}_sample" if name.lower() in Simulated.model_fields else name)
+    return dict(zip((name.replace(" ", "_") for name in distinct(names)), groups.values(), strict=True))
+
+
+def _weight_lines(branches: Mapping[str, bool], several: bool) -> list[str]:
+    """A sample's weight and, for one of `several`, the keys that give its share of the prediction."""
+    weights = [name for name, is_list in branches.items() if role_of(name) == "weight" and not is_list]
+    usual = [name for wanted in _WEIGHTS for name in weights if name.lower() == wanted]
+    weight = next(iter(usual or (weights if len(weights) == 1 else ())), None)
+    unused = ", ".join(_quoted(name) for name in weights if name != weight)
+    lines = [f"  weight: {_quoted(weight)}"] if weight else []
+    lines += [f"  # These look like weights, and are not applied: {unused}"] if unused else []
+    if several:
+        lines += [
+            "  # Unless its weights give its yield already, state these two:",
+            "  # cross_section: 1.0",
+            f"  # sum_of_weights: {{events: {_quoted(weight or '1')}}}  # for files that were not skimmed",
+        ]
+    return lines
+
+
+def _is_generated(name: str) -> bool:
+    """Whether a branch holds what the generator or a correction knows, and no detector does."""
+    return any(_SIMULATED_ONLY.fullmatch(word.lower()) for word in _WORD.findall(name))
+
+
 def _described(path: str, tree: str | None) -> File:
     found = inspect(Request(path, tree))
     if isinstance(found, HepgofError):
@@ -96,15 +159,17 @@ def _described(path: str, tree: str | None) -> File:
 
 
 def _branches(file: File) -> dict[str, bool]:
-    """The branches of real numbers, each with whether it holds a list."""
-    form: Any = first_events(file, 1).layout.form
+    """The branches and fields of real numbers, each with whether it holds a list."""
     found = {}
-    for name, content in zip(form.fields, form.contents, strict=True):
-        depth = content.purelist_depth
-        while content.is_list or content.is_option or content.is_indexed:
-            content = content.content
-        if depth <= 2 and content.is_numpy and np.dtype(content.primitive).kind == "f":
-            found[name.rpartition("/")[2]] = depth == 2
+    queue: list[tuple[str, Any, int]] = [("", first_events(file, 1).layout.form, 0)]
+    for name, form, depth in queue:
+        while (form.is_list and not form.parameter("__array__")) or form.is_option or form.is_indexed:
+            form, depth = form.content, depth + form.is_list
+        if form.is_record and not form.is_tuple:
+            names = (f"{name}.{field}" if name else field.rpartition("/")[2] for field in form.fields)
+            queue += [(inner, part, depth) for inner, part in zip(names, form.contents, strict=True)]
+        elif form.is_numpy and np.dtype(form.primitive).kind == "f" and depth + len(form.inner_shape) <= 1:
+            found[name] = depth + len(form.inner_shape) == 1
     return found
 
 

@@ -129,6 +129,7 @@ def _read(
     from hepgof.inputs.reference import Reference
     from hepgof.io.columns import Table
     from hepgof.io.tables import opened
+    from hepgof.model.bins.bin_layout import BinLayout
 
     with opened(data) as observed, opened(reference) as source:
         if isinstance(observed, Table) != isinstance(source, Table):
@@ -150,9 +151,9 @@ def _read(
         raise HepgofError(
             "features, cuts, weights and invalid values apply to events, and these are histograms"
         )
-    if rate is False and isinstance(observed, dict):
+    if rate is False and isinstance(source, dict):
         raise HepgofError("a workspace states its own normalisation, so leave out --shape")
-    size = round(observed.values(flow=True).sum()) if rate is False else None
+    size = round(BinLayout.of(source).read_counts(observed).values.sum()) if rate is False else None
     return observed, Reference(source, expected=expected, size=size, exact=exact), None, ()
 
 

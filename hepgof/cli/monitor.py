@@ -108,7 +108,7 @@ def _verdicts(
     names = watcher.model.simulation.sample.names if watcher.reference.kind == "events" else None
     for path in files:
         try:
-            yield path, verdict_of(watcher, read(path, names), rate)
+            yield path, verdict_of(watcher, read(path, names, weight="1"), rate)
         except HepgofError as error:
             yield path, Verdict(rate, reason=str(error))
 
@@ -117,6 +117,6 @@ def _events(path: str, columns: Any) -> Any:
     from hepgof.inputs.sample import Sample
     from hepgof.io.tables import read
 
-    if not isinstance(events := read(path, columns), Sample):
+    if not isinstance(events := read(path, columns, weight="1"), Sample):
         raise HepgofError(f"{path} is binned, and this monitor takes events")
     return events

@@ -120,11 +120,8 @@ class _Side:
 
         known = {canonical(column): column for column in table.kinds}
         for name in sorted(parse(text).names() - {"Entry$"}):
-            outer = canonical(name).partition("_")[0]  # Muon.pt, where Muon is a column of records
             if column := table.match(name) or known.get(canonical(name)):
                 found[name] = column
-            elif table.kinds.get(outer) == "list":
-                found[outer] = outer
             elif strict:
                 table.numbers(name)  # it refuses, and suggests a spelling
         return found

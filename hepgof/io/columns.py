@@ -37,7 +37,7 @@ class Table:
         require_width(len(self.kinds), self.label)
 
     def match(self, name: str) -> str | None:
-        """The column of this name, or else the only one that differs in letter case or spacing."""
+        """The column of this name, or else the only one that differs in case, spacing or `.` for `_`."""
         if name in self.kinds:
             return name
         return self._folded.get(_folded(name))
@@ -61,6 +61,11 @@ class Table:
     def numbers(self, name: str) -> Array:
         """One number for each event, NaN where there is none."""
         if (column := self.match(name)) is None:
+            fields = [key for key in self.kinds if key.startswith(f"{name}.")]
+            if fields:
+                raise HepgofError(
+                    f"column {name!r} of {self.label} holds records; name a field, as in {fields[0]}"
+                )
             raise HepgofError(f"{self.label} has no column {name!r}; {suggest(name, self.kinds)}")
         if self.kinds[column] == "text":
             raise HepgofError(f"column {column!r} of {self.label} is text, not numbers")
@@ -99,4 +104,4 @@ def require_size(values: int, label: str) -> None:
 
 
 def _folded(name: str) -> str:
-    return "".join(name.casefold().split())
+    return "".join(name.casefold().split()).replace(".", "_")

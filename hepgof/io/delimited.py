@@ -11,6 +11,9 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from hepgof.errors import HepgofError
+from hepgof.inputs.histogram import Histogram
+from hepgof.io import hepdata
+from hepgof.io.bin_table import as_histogram
 from hepgof.io.columns import Kind, Table, require_size
 from hepgof.io.layout import COMMENT, MISSING, NUMBER, Layout, find_layout
 from hepgof.types import Array
@@ -21,20 +24,33 @@ _BLOCK = 1 << 22  # characters
 _HEAD = 300, 200_000  # the lines, and the characters, that decide the layout
 
 
-def read_delimited(file: IO[bytes], label: str) -> Table:
-    """A text table in UTF-8, a block at a time."""
+def read_delimited(file: IO[bytes], label: str, name: str | None) -> Table | Histogram:
+    """A text table in UTF-8, of events or of bins. `name` picks one of several histograms in it."""
+    path = label.removesuffix(f":{name}")
     try:
         with io.TextIOWrapper(file, "utf-8-sig") as text:
             blocks = _blocks(text, label)
             first = next(blocks, "")
-            head = first[: first.find("\n", _HEAD[1]) + 1 or None].split("\n")[: _HEAD[0]]
-            layout = find_layout(head, label)
-            parts = [_parsed(first.split("\n", layout.start)[layout.start], layout, label)]
-            for block in blocks:
-                parts.append(_parsed(block, layout, label))
-                require_size(layout.width * sum(len(part[0]) for part in parts), label)
+            if described := hepdata.is_hepdata(first[: _HEAD[1]]):
+                first = hepdata.table_in(first + "".join(blocks), path, name)
+            table = _table(first, blocks, path)
     except UnicodeDecodeError:
         raise HepgofError(f"{label} is not UTF-8 text; save it again with that encoding") from None
+    column = None if described and not table.match(name or "") else name
+    if (histogram := as_histogram(table, column, described)) is not None:
+        return histogram
+    if name:
+        raise HepgofError(f"{path} holds one table, so leave out :{name}")
+    return table
+
+
+def _table(first: str, blocks: Iterator[str], label: str) -> Table:
+    head = first[: first.find("\n", _HEAD[1]) + 1 or None].split("\n")[: _HEAD[0]]
+    layout = find_layout(head, label)
+    parts = [_parsed(first.split("\n", layout.start)[layout.start], layout, label)]
+    for block in blocks:
+        parts.append(_parsed(block, layout, label))
+        require_size(layout.width * sum(len(part[0]) for part in parts), label)
     names = layout.names or tuple(f"x{j}" for j in range(layout.width))
     columns = {name: [part[j] for part in parts] for j, name in enumerate(names)}
     unnamed = layout.names is None or names[-1].startswith("unnamed ")

@@ -3,13 +3,15 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, lru_cache, reduce
+from operator import getitem
 from typing import IO, Any
 
 import numpy as np
 
 from hepgof.errors import HepgofError, suggest
+from hepgof.inputs.histogram import Histogram
 from hepgof.io.columns import Kind, Table, require_size, require_width
 from hepgof.io.opening import choose_object, only, require_whole
 
@@ -18,10 +20,11 @@ _ROOT_NUMBER = re.compile(
     r"(std::optional<)?(bool|float|double|Float16_t|Double32_t|(std::)?u?int\d+_t)>?|ROOT::.*Cardinality<.*"
 )
 _ROOT_TEXT = ("char*", "std::string", "TString")
+_Leaf = tuple[tuple[str, ...], Kind]  # a column, the fields that lead into it, and what is there
 
 
 def read_root(file: IO[bytes], label: str, name: str | None) -> Any:
-    """A TTree or RNTuple as a Table, or a TH1, TH2 or TH3 as a hist."""
+    """A TTree or RNTuple as a Table, or a TH1, TH2 or TH3 as uproot gives it."""
     import uproot
 
     length, path = file.seek(0, 2), label.removesuffix(f":{name}")
@@ -29,33 +32,91 @@ def read_root(file: IO[bytes], label: str, name: str | None) -> Any:
     require_whole(root, length, path)
     item = root[choose_object(root, name, path, histograms=True)]
     if hasattr(item, "to_hist"):
-        return item.to_hist()
-    if hasattr(item, "field_records"):  # an RNTuple, whose typenames() takes seconds for NanoAOD
-        types = {
-            f.field_name: f.type_name for k, f in enumerate(item.field_records) if f.parent_field_id == k
-        }
-    else:
-        types = item.typenames()
-    columns: dict[str, Kind] = {
-        branch: "number" if _ROOT_NUMBER.fullmatch(kind) else "text" if kind in _ROOT_TEXT else "list"
-        for branch, kind in types.items()
-    }
-    return Table(label, int(item.num_entries), columns, lambda branch: item[branch].array())
+        return item
+    if hasattr(item, "field_records"):
+        return _of_leaves(label, int(item.num_entries), _rntuple_leaves(item), lambda key: item[key].array())
+    leaves: list[_Leaf] = []
+    for branch, kind in item.typenames().items():
+        if kind.startswith("struct {"):  # a list of leaves
+            layout = item[branch].interpretation
+            dtype, listed = getattr(layout, "content", layout).to_dtype, hasattr(layout, "content")
+            leaves += _dtype_leaves((branch,), dtype, listed)
+        else:
+            leaves.append(((branch,), _root_kind(kind)))
+    return _of_leaves(label, int(item.num_entries), leaves, lambda key: item[key].array())
+
+
+def as_hist(item: Any) -> Any:
+    """A ROOT histogram as a hist, which takes labels in their stored order, or else as a `Histogram`."""
+    if not hasattr(item, "to_hist"):
+        return item
+    histogram = Histogram.of(item)
+    stored = [axis.member("fLabels", none_if_missing=True) for axis in item.axes]
+    same = tuple(None if labels is None else tuple(map(str, labels)) for labels in stored)
+    return (
+        item.to_hist()
+        if not any(histogram.bin_labels) and same == histogram.description["bin_labels"]
+        else histogram
+    )
+
+
+def _root_kind(name: str) -> Kind:
+    return "number" if _ROOT_NUMBER.fullmatch(name) else "text" if name in _ROOT_TEXT else "list"
+
+
+def _rntuple_leaves(item: Any) -> list[_Leaf]:
+    """From its records of fields, as typenames() takes seconds for NanoAOD. Parents precede their fields."""
+    leaves: dict[tuple[str, ...], Kind] = {}
+    places: dict[int, tuple[tuple[str, ...], bool]] = {}  # each field's path, and whether it is in a list
+    records = item.field_records
+    for k, field in enumerate(records):
+        parent, name = field.parent_field_id, field.field_name
+        path, listed = ((), False) if parent == k else places[parent]
+        if path and name.startswith(":"):  # a base class, whose fields are the record's own
+            places[k] = path, listed
+            continue
+        if path and name == "_0":  # the item of a list
+            places[k] = path, listed or not records[parent].type_name.startswith("std::optional")
+            continue
+        places[k] = (*path, name), listed
+        if not path or not any(part.startswith("_") for part in (*path, name)):
+            leaves.pop(path, None)
+            leaves[*path, name] = "list" if listed else _root_kind(field.type_name)
+    return list(leaves.items())
 
 
 def read_parquet(file: IO[bytes], label: str, name: str | None) -> Table:
-    """A parquet file's top-level columns."""
-    import awkward as ak
-    from pyarrow import parquet, types
+    """A parquet file's columns."""
+    from pyarrow import parquet
 
-    def kind(of: Any) -> Kind:
-        of = getattr(of, "storage_type", of)
-        number = types.is_integer(of) or types.is_floating(of) or types.is_boolean(of)
-        return "number" if number else "list" if types.is_nested(of) else "text"
+    from hepgof.io import arrow
 
     reader = parquet.ParquetFile(file)
-    kinds = {field.name: kind(field.type) for field in reader.schema_arrow}
-    return Table(label, reader.metadata.num_rows, kinds, lambda key: ak.from_arrow(reader.read([key])[key]))
+    leaves = [leaf for field in reader.schema_arrow for leaf in arrow.leaves((field.name,), field.type)]
+    return _of_leaves(
+        label, reader.metadata.num_rows, leaves, lambda key: arrow.to_awkward(reader.read([key])[key])
+    )
+
+
+def _of_leaves(label: str, size: int, leaves: Iterable[_Leaf], read: Callable[[str], Any]) -> Table:
+    """A table in which each field of a column of records is a column, such as `met.pt`."""
+    columns = {".".join(path): (path, kind) for path, kind in leaves}
+    records = lru_cache(1)(read)
+
+    def fetch(name: str) -> Any:
+        outer, *inner = columns[name][0]
+        return reduce(getitem, inner, records(outer)) if inner else read(outer)
+
+    return Table(label, size, {name: kind for name, (_, kind) in columns.items()}, fetch)
+
+
+def _dtype_leaves(path: tuple[str, ...], dtype: Any, listed: bool = False) -> list[_Leaf]:
+    listed = listed or bool(dtype.shape)
+    if not dtype.base.names:
+        return [(path, "list" if listed else _kind(dtype, ()))]
+    return [
+        leaf for name in dtype.base.names for leaf in _dtype_leaves((*path, name), dtype.base[name], listed)
+    ]
 
 
 def read_numpy(file: IO[bytes], label: str, name: str | None) -> Table:
@@ -176,8 +237,12 @@ def _of_arrays(arrays: Mapping[str, Any], label: str) -> Table:
             f"{odd!r} in {label} has {lengths[odd]:,} rows, and other arrays have {size:,}; "
             f"name the array to read, as in {label}:{(tables or [odd])[0]}"
         )
-    kinds = {name: _kind(array.dtype, array.shape[1:]) for name, array in arrays.items()}
-    return Table(label, size, kinds, lambda name: _loaded(arrays[name], label))
+    leaves = [
+        leaf
+        for name, array in arrays.items()
+        for leaf in _dtype_leaves((name,), array.dtype, len(array.shape) > 1)
+    ]
+    return _of_leaves(label, size, leaves, lambda name: _loaded(arrays[name], label))
 
 
 def _of_array(array: Any, label: str) -> Table:
@@ -186,8 +251,9 @@ def _of_array(array: Any, label: str) -> Table:
         raise HepgofError(f"{label} has shape {shape}; events must be (n,) or (n, d)")
     whole = cache(lambda: _loaded(array, label))
     if fields:
-        kinds = {name: _kind(array.dtype[name].base, array.dtype[name].shape) for name in fields}
-        return Table(label, shape[0], kinds, lambda name: _native(whole()[name]))
+        return _of_leaves(
+            label, shape[0], _dtype_leaves((), array.dtype), lambda name: _native(whole()[name])
+        )
     require_width(width := shape[1] if len(shape) == 2 else 1, label)
     kinds = {f"x{j}": _kind(array.dtype, ()) for j in range(width)}
     return Table(label, shape[0], kinds, lambda name: whole().reshape(-1, width)[:, int(name[1:])], False)

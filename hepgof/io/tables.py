@@ -19,10 +19,10 @@ from hepgof.io.columns import MAX_VALUES, Table, require_size
 from hepgof.io.opening import readable
 
 
-def _read_text(file: IO[bytes], label: str, name: str | None) -> Table:
+def _read_text(file: IO[bytes], label: str, name: str | None) -> Any:
     from hepgof.io.delimited import read_delimited
 
-    return read_delimited(file, label)
+    return read_delimited(file, label, name)
 
 
 _Reader = Callable[[IO[bytes], str, str | None], Any]
@@ -34,7 +34,7 @@ _READERS: dict[str, _Reader] = {
     **dict.fromkeys(("csv", "tsv", "tab", "txt", "dat"), _read_text),
     "json": formats.read_workspace,
 }
-_HOLDERS = ("root", "h5", "hdf5", "hdf", "npz")  # formats with several named objects
+_SINGLE = ("parquet", "pq", "npy", "json")  # formats without several named objects
 _SPEC = re.compile(rf"(.*\.({'|'.join(_READERS)})(?:\.\d+)?(\.gz)?)(?::(.*))?", re.IGNORECASE | re.DOTALL)
 
 
@@ -47,7 +47,9 @@ def is_table_only(path: str) -> bool:
 def read(
     spec: str | os.PathLike[str], columns: Sequence[str] | None = None, *, weight: str | None = None
 ) -> Any:
-    """A file's events as a `Sample`, or its histogram as a hist, or its pyhf workspace as a dict.
+    """A file's events as a `Sample`, its histogram, or its pyhf workspace as a dict.
+
+    A ROOT histogram is a hist, unless that would misplace its labels. Any other is a `Histogram`.
 
     Args:
         spec: A path or URL, with `:name` after it to pick a tree, histogram, group or array.
@@ -58,7 +60,7 @@ def read(
     """
     with opened(spec) as table:
         if not isinstance(table, Table):
-            return table
+            return formats.as_hist(table)
         if not table.named and columns is not None and len(columns) == len(table.kinds):
             table = table.renamed(columns)
         named = table.named or columns is not None
@@ -96,7 +98,7 @@ def opened(spec: str | os.PathLike[str]) -> Iterator[Any]:
         )
     path = match[1] + query if "://" in label else str(Path(match[1]).expanduser())
     ending, name = match[2].lower(), (match[4] or "").strip("/") or None
-    if name and ending not in _HOLDERS:
+    if name and ending in _SINGLE:
         raise HepgofError(f"{path} holds one table, so leave out :{name}")
     with ExitStack() as files:
         with readable(path, f".{ending}"):

@@ -4,12 +4,13 @@ import traceback
 import uuid
 import warnings
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
+import cloudpickle
 import uproot
 from coffea import nanoevents
 from coffea.processor import Runner
@@ -23,6 +24,7 @@ from hepgof.processors.expressions.scope import canonical
 from hepgof.processors.files import File, is_parquet
 from hepgof.processors.generic import RECIPE, Extractor
 from hepgof.processors.loading import describe
+from hepgof.processors.parquet import parquet_events
 from hepgof.processors.pieces import Chunk, Piece
 
 _ATTEMPTS = 3  # of a read that fails: a hiccup of remote storage seldom comes thrice, and damage always does
@@ -80,20 +82,36 @@ def run_chunks(
     wanted = _Wanted(None)
     if extractor.processor is None and schema == "flat":
         wanted.names = {name for recipe in extractor.recipes.values() for name in recipe.names()}
-    for form in ("root", "parquet"):
-        if not (ours := [chunk for chunk in chunks if is_parquet(chunk.filename) == (form == "parquet")]):
-            continue
+    if ours := [chunk for chunk in chunks if not is_parquet(chunk.filename)]:
         opening: dict[str, Any] = {"custom_classes": _Classes()}
         if not any(is_url(chunk.filename) for chunk in ours):  # plain reads are quicker
             opening |= {"handler": uproot.MultithreadedFileSource, "use_threads": False}
-        options = (
-            {"iteritems_options": {"filter_name": wanted}, "uproot_options": opening}
-            if form == "root"
-            else {}
-        )
         streaming = _Streaming(workers=executor, wanted=wanted, chunks=ours, sink=sink)
-        runner = Runner(streaming, schema=_SCHEMAS[schema], format=form, metadata_cache={})
-        runner.run([_item(chunk, metadata or {}) for chunk in ours], extractor, **options)
+        runner = Runner(streaming, schema=_SCHEMAS[schema], metadata_cache={})
+        items = [_item(chunk, metadata or {}) for chunk in ours]
+        runner.run(items, extractor, iteritems_options={"filter_name": wanted}, uproot_options=opening)
+    if ours := [chunk for chunk in chunks if is_parquet(chunk.filename)]:
+        streaming = _Streaming(workers=executor, wanted=wanted, chunks=ours, sink=sink)
+        function = partial(_process_parquet, cloudpickle.dumps(extractor), _SCHEMAS[schema], wanted)
+        streaming([_item(chunk, metadata or {}) for chunk in ours], function, None)
+
+
+def _process_parquet(extractor: bytes, schema: type, wanted: "_Wanted", item: WorkItem) -> dict[str, Any]:
+    """What the Runner does with a chunk, errors included, for files that it cannot read."""
+    about = {
+        key: getattr(item, key) for key in ("dataset", "filename", "treename", "entrystart", "entrystop")
+    }
+    about |= {"fileuuid": str(uuid.UUID(bytes=bytes(item.fileuuid))), **(item.usermeta or {})}
+    with ExitStack() as files:
+        try:
+            file = files.enter_context(open_file(item.filename))
+            events = parquet_events(file, range(item.entrystart, item.entrystop), schema, about, wanted)
+        except Exception as error:
+            raise OSError("Failed to open the file") from error
+        try:
+            return {"out": cloudpickle.loads(extractor)(events)}
+        except Exception as error:
+            raise RuntimeError("Failed processing the file") from error
 
 
 def _item(chunk: Chunk, metadata: Mapping[tuple[str, str], Mapping[str, Any]]) -> WorkItem:
@@ -108,7 +126,9 @@ def first_events(file: File, count: int) -> Any:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=_NOISY)
         if is_parquet(file.path):
-            return nanoevents.NanoEventsFactory.from_parquet(open_file(file.path), **options).events()
+            return parquet_events(
+                open_file(file.path), range(min(count, file.entries)), nanoevents.BaseSchema
+            )
         options["uproot_options"] = {"custom_classes": _Classes()}
         return nanoevents.NanoEventsFactory.from_root({file.path: file.tree}, **options).events()
 
@@ -145,9 +165,9 @@ def _attempt(
     function: Any, wanted: _Wanted, item: WorkItem, attempts: int = _ATTEMPTS
 ) -> Piece | UnreadableError:
     try:
-        with warnings.catch_warnings(), _without_read_ahead(item) as opened:
+        with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module=_NOISY)
-            return function(opened)["out"].pieces()[0]
+            return function(item)["out"].pieces()[0]
     except Exception as error:
         if wanted.names is not None:  # with every branch in sight, the message can suggest a spelling
             wanted.names = None
@@ -161,20 +181,6 @@ def _attempt(
             entries = f"entries {item.entrystart} to {item.entrystop}"
             return UnreadableError(f"cannot read {entries} of {item.filename}: {describe(cause)}")
     return _attempt(function, wanted, item, attempts - 1)
-
-
-@contextmanager
-def _without_read_ahead(item: WorkItem) -> Iterator[WorkItem]:
-    """The item, with a remote parquet file already open. coffea would fetch megabytes after each column."""
-    if not (is_url(item.filename) and is_parquet(item.filename)):
-        yield item
-        return
-    try:
-        file = open_file(item.filename)
-    except Exception as error:
-        raise OSError("Failed to open the file") from error  # in coffea's words
-    with file:
-        yield replace(item, filename=file, usermeta={**(item.usermeta or {}), "filename": item.filename})
 
 
 def _is_unreadable(error: BaseException, cause: BaseException) -> bool:

@@ -192,7 +192,7 @@ def test_init_writes_a_config_that_extracts(study, cli, monkeypatch):
     cli("init", "mc*.root", "data.root", "-o", "configs/first.yaml")
     analysis = hepgof.analysis.Analysis("configs/first.yaml")
     assert analysis.config.data.files == ["../data.root:Events"]
-    assert analysis.config.simulation["simulation"].weight == "genWeight"
+    assert {process.weight for process in analysis.config.simulation.values()} == {"genWeight"}
     assert analysis.inputs.reference.features == ("Muon_pt", "x", "y", "sf")
     assert analysis.inputs.reference.size == (study.data["nMuon"] > 0).sum()
     assert "exists already" in cli("init", "data.root", "-o", "configs/first.yaml", fails=True)

@@ -1,5 +1,6 @@
 import json
 
+import awkward as ak
 import numpy as np
 import pandas as pd
 import pytest
@@ -181,3 +182,39 @@ def test_a_label_that_tells_the_sides_apart_is_not_tested(run, rng, tmp_path):
     assert result["features"] == ["x"]
     assert "is_data (in a cut on one side)" in result["notes"][0]
     assert json.loads((tmp_path / "results" / "result.json").read_text()) == result
+
+
+def test_tables_of_bins_are_tested_as_histograms(run):
+    edges, predicted = np.arange(0, 50, 10), np.array([400, 200, 100, 60])
+    for name, counts in (("d.csv", 1.5 * predicted), ("r.csv", predicted)):
+        save(name, **{"M": edges[:-1] + 5, "M LOW": edges[:-1], "M HIGH": edges[1:], "Events": counts})
+    result = run("d.csv", "r.csv", "--toys", "20", "--exact")
+    assert result["statistic"] == pytest.approx(2 * 760 * (1.5 * np.log(1.5) - 0.5))
+    assert result["details"]["labels"] == ["M"]
+    assert run("d.csv", "r.csv", "--toys", "20", "--shape")["statistic"] == 0
+
+
+@pytest.mark.parametrize("ending", ["root", "parquet", "npy"])
+def test_the_fields_of_records_are_columns(run, rng, ending):
+    pt, phi = rng.exponential(size=(2, 100))
+    events = ak.Array({"gen_met": ak.zip({"pt": pt, "phi": phi})})
+    if ending == "npy":
+        np.save("d.npy", events.to_numpy())
+    else:
+        events["Muon"] = ak.singletons(ak.zip({"pt": phi}))
+        if ending == "parquet":
+            ak.to_parquet(events, "d.parquet")
+        else:
+            with uproot.recreate("d.root") as file:
+                file["Events"] = events
+    save("r.csv", gen_met_pt=pt + 0.2, Muon_pt=phi)
+    data = f"d.{ending}"
+    assert run(data, data, *QUICK)["features"] == ["gen_met.pt", "gen_met.phi"]
+    for options in ((), ("--features", "2 * gen_met.pt")):
+        statistic = run(data, "r.csv", *QUICK, "--exact", *(options or ("--features", "gen_met.pt")))[
+            "statistic"
+        ]
+        assert statistic == pytest.approx(stats.ks_2samp(pt, pt + 0.2).statistic)
+    assert "name a field, as in gen_met.pt" in run(data, data, "--features", "gen_met")
+    if ending != "npy":
+        assert run(data, data, *QUICK, "--features", "Muon.pt[0]")["observed"] == 100

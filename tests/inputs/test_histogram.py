@@ -8,6 +8,7 @@ from scipy import special, stats
 
 import hepgof
 from hepgof import Histogram, Nuisance, Reference
+from hepgof.io.tables import read
 from hepgof.report import plots
 
 COUNTS, MEANS, HIDDEN = np.array([101.0, 98, 400, 113]), np.full(4, 100.0), np.array([0, 0, 1, 0], bool)
@@ -159,3 +160,13 @@ def test_several_histograms_of_events_are_told_apart(rng):
     result = hepgof.goodness_of_fit(data, simulation, methods, toys=50, rng=1)
     assert result.method == "Deviance (pt)" and "Deviance (mass)" in str(result)
     assert [plots.residuals(result, name).axes[1].get_xlabel() for name in (None, "mass")] == ["pt", "mass"]
+
+
+def test_read_gives_a_hist_only_where_that_keeps_the_labels(tmp_path):
+    stored(
+        path := tmp_path / "h.root",
+        plain=th1([1, 2, 3], ABC),
+        turned=th1([1, 2, 3], {3: "c", 2: "b", 1: "a"}),
+    )
+    assert isinstance(read(f"{path}:plain"), hist.Hist)
+    assert read(f"{path}:turned").edges == (("a", "b", "c"),)

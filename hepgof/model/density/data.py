@@ -82,6 +82,7 @@ def observe_histogram(model: Density, data: Any) -> Observation:
     observation = HistogramModel(reference, model.seed, (prediction, auxiliary)).observe(data, model.center)
     observation.model.data_digest = "binned " + repr(
         [histogram.flow, [edges.tolist() for edges in histogram.edges], counts.sum()]
+        + ([] if histogram.masked is None else np.flatnonzero(histogram.masked).tolist())
     )
     return replace(observation, reason=observation.reason or "the data are a histogram")
 
