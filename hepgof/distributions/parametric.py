@@ -19,8 +19,8 @@ from hepgof.types import Array
 
 _UNIVARIATE = (stats.rv_continuous, stats.rv_discrete)
 _CIRCULAR = ("vonmises", "vonmises_line", "wrapcauchy")
-# Their densities take scipy about a millisecond for each event, or their parameter is a list.
-_UNFITTABLE = ("ksone", "kstwo", "levy_stable", "poisson_binom", "studentized_range")
+# A fit of one toy takes seconds or more, or the parameter is a list.
+_UNFITTABLE = ("gausshyper", "ksone", "kstwo", "levy_stable", "poisson_binom", "studentized_range")
 # Free values beyond these overflow in scipy. A Crystal Ball's tail is an exponential long before.
 _LARGEST = {("crystalball", "m"): 100.0}
 # The attributes that rebuild each frozen multivariate distribution.

@@ -27,15 +27,18 @@ def starting_values(law: Distribution, x: Array, parameters: Parameters) -> Arra
     """
     space, rng = _Space.of(law, x, parameters, _QUANTILES), np.random.default_rng(0)
     runs = _RUNS if (space.shapes & parameters.free).any() else 1
-    found = np.array([_evolved(space, rng) for _ in range(runs)])
+    found = np.array([_evolved(space, rng, run, runs) for run in range(runs)])
     return space.values(found)[_Space.of(law, x, parameters, 20 * _QUANTILES).loss(found).argmin()]
 
 
-def _evolved(space: "_Space", rng: np.random.Generator) -> Array:
+def _evolved(space: "_Space", rng: np.random.Generator, run: int, runs: int) -> Array:
+    """The best member. Each run starts in its own part of the first free shape's range."""
     free = space.parameters.free
     size = _MEMBERS * int(free.sum())
     members = rng.uniform(-1, 1, (8 * size, len(free))) * np.where(space.shapes, 0.7 * _SHAPE_RANGE, 4)
     members *= rng.choice([0.3, 1], (len(members), 1))
+    for k in np.flatnonzero(space.shapes & free)[:1]:
+        members[:, k] = 0.7 * _SHAPE_RANGE * (2 * (run + rng.random(len(members))) / runs - 1)
     losses = space.loss(members)
     best = np.argsort(losses)[:size]
     members, losses = members[best], losses[best]
