@@ -18,6 +18,9 @@ from hepgof.numerics.randomness import stream
 from hepgof.types import Array
 
 _LARGEST_LOG_RATIO = 10  # over one step; a support that moves would make it infinite
+# A fit puts an edge on an event, whose ratio no sampled event comes near. Followed in full, that one event
+# would draw the searches' fits on without end.
+_LARGEST_AT_AN_EDGE = 0.3
 
 
 class SampledDensity(EventModel):
@@ -77,10 +80,11 @@ class _LogRatios:
 
     morphing: Morphing
     theta: Array
+    largest: float
 
     def __call__(self, x: Array) -> Array:
         logs = self.morphing.log_density(x[None], self.theta)
-        ratios = np.nan_to_num(logs - logs[0]).clip(-_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO)
+        ratios = np.nan_to_num(logs - logs[0]).clip(-self.largest, self.largest)
         ratios[0] = 1
         return ratios.T.astype(np.float32)
 
@@ -111,4 +115,5 @@ def _response(model: Density) -> Response:
         if morphing.extended:
             totals = morphing.law.total(morphing.shape(theta[[0, *rows]]))
             matrix[0, targets] += np.log(totals[1:] / totals[0]) @ weights
-    return Response(_LogRatios(morphing, theta), matrix, curved)
+    largest = _LARGEST_AT_AN_EDGE if model.moves_edge else _LARGEST_LOG_RATIO
+    return Response(_LogRatios(morphing, theta, largest), matrix, curved)

@@ -93,3 +93,10 @@ def test_an_extended_model_is_a_reference_as_it_is(rng):
     model = Parametric(lambda x, n: n / 3 + 0 * x, free={"n": 50}, box=(0, 3), extended=True)
     fit = hepgof.goodness_of_fit(rng.uniform(0, 3, 144), model, KS, toys=3, rng=1).nuisances["n"]
     assert (fit["value"], fit["error"]) == pytest.approx((144, 12), rel=0.005)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_the_search_survives_a_pole_that_the_fit_put_on_an_event(seed):
+    data = stats.beta(2.3, 0.63, 91, 2).rvs(200, random_state=seed)
+    result = hepgof.goodness_of_fit(data, stats.beta, hepgof.KernelNPLM(), toys=9, rng=seed)
+    assert result.failed_toys == 0 and result.statistic < 30
