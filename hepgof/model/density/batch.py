@@ -110,7 +110,7 @@ class DensityBatch(Batch):
         if not (morphing.free and isinstance(morphing.law, Family | Truncated) and x.size):
             return np.ones(len(self), bool)
         ends = np.column_stack([x.min(axis=1), x.max(axis=1)])
-        return np.isfinite(morphing.law.cdf(ends, morphing.shape(theta))).all(axis=1)
+        return np.isfinite(morphing.law.cdf(ends, morphing.shape(theta)).sum(axis=1))
 
 
 def real_rows(counts: Array, width: int) -> Mask:
