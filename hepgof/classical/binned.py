@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from hepgof.classical.counting import Counter, counter_for
+from hepgof.errors import HepgofError
 from hepgof.inputs.histogram import Histogram
 from hepgof.method import Description, Method, Statistic, Values
 from hepgof.model.base import Batch, Model
@@ -71,6 +72,11 @@ class _Frozen(Statistic):
 
     def describe(self, batch: Batch, values: Values) -> list[Description]:
         found: BinnedFit = values.fitted
+        if not found.converged[0]:
+            raise HepgofError(
+                f"the fit of {self.channels[0]} to the data did not converge; try other starting values, or "
+                "constrain or remove the parameters that the bins do not determine"
+            )
         counts, ndof, statistic = found.counts, found.ndof(), float(values.statistic[0, 0])
         terms, expected = self.terms(counts, found.ratio)[0], (counts.base * found.ratio)[0]
         columns = {
@@ -105,8 +111,8 @@ class _Frozen(Statistic):
             return f"a bin expects {_FEWEST} or fewer events, in the data or in the simulation"
         if self.channels == ("Deviance",) and (1 / (6 * pooled)).sum() > 0.25 * width:
             return "with so many bins, the counts are too small for G² to follow a χ²"
-        if not found.converged[0] or (bounds is not None and (found.nu == bounds).any()):
-            return "the fit did not converge, or a parameter is at its limit"
+        if bounds is not None and (found.nu == bounds).any():
+            return "a parameter is at its limit"
         if self.counter.normalised and np.average(odds / (1 + odds), weights=pooled) > 0.15 * width:
             return "the stated yield takes away much of a small simulation's error"
         return None

@@ -8,8 +8,9 @@ import numpy as np
 from hepgof.errors import HepgofError
 from hepgof.model.base import Model
 from hepgof.model.bins.bin_layout import BinLayout
+from hepgof.model.bins.bin_weights import bin_weights, typical_weights
 from hepgof.model.bins.binning import EqualBoxes, Grid, choose_bins, default_count
-from hepgof.model.bins.counts import BinnedFit, Counts, bin_weights, fit, typical_weights
+from hepgof.model.bins.counts import BinnedFit, Counts, fit
 from hepgof.model.bins.effects import Effect, Floating, Templates
 from hepgof.model.bins.prediction import require_expected, require_positive
 from hepgof.numerics.gaussian import GaussianTerm

@@ -16,12 +16,14 @@ from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.minimise import minimise
 from hepgof.types import Array
 
-_WELL_KNOWN = 25  # effective events, from which a bin's own variance gives its weight
-_WELL_KNOWN_IF_ERRATIC = 100
 _MOST_STEPS = 200
 _FEW_TO_TIE = 200  # data events, below which toys repeat the same counts
 _MOST_SLOPES = 2**20  # held at once
 _TINY = 1e-100
+_LEAST_BEND = 0.25  # the χ² of δ2; with less, the constraint keeps the likelihood convex up to a 2σ misfit
+_FARTHEST_TURN = 2.0  # sigmas; the constraint rules out a minimum beyond a turn that is further away
+_MOST_SWEEPS = 3  # over all such parameters, since crossing one turn can change the best side of another
+_LOWER = 1e-5  # in the likelihood's logarithm: well above the fits' tolerance
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,44 +83,6 @@ class Counts:
         return 2 * np.maximum(self.data * np.log(np.maximum(self.data, _TINY) / pooled) - excess, 0)
 
 
-def events_to_know(values: Array, variances: Array) -> int:
-    """How many effective events fix a bin's weight s.
-
-    Where s jumps from bin to bin, and by more than equal weights of either sign would make it, rare heavy
-    events decide it. Most bins then lack theirs, and understate their error.
-    """
-    filled = (values > 0) & (variances > 0)
-    values, weights = values[filled], variances[filled] / values[filled]
-    jumps = np.abs(np.diff(np.log(weights), 2))
-    erratic = (
-        len(jumps) > 2 and np.median(jumps) > 0.6 and np.median(jumps * np.sqrt(values / weights)[1:-1]) > 3
-    )
-    return _WELL_KNOWN_IF_ERRATIC if erratic else _WELL_KNOWN
-
-
-def typical_weights(values: Array, variances: Array, enough: int = _WELL_KNOWN) -> Array:
-    """For each bin of a vector, the weight s of it and its neighbours, as many as hold `enough` events."""
-    size = np.maximum(values, np.sqrt(variances))
-    if not variances.any():
-        return np.zeros_like(values)
-    events = np.cumsum(np.minimum(size**2 / np.where(variances > 0, variances, np.inf), enough))
-    before = np.append(0, events[:-1])
-    start = np.maximum(np.searchsorted(before, before - enough, "right") - 1, 0)
-    stop = np.minimum(np.searchsorted(events, events + enough), len(values) - 1) + 1
-    # Each window is summed on its own, since differences of running sums would lose a steep spectrum's tail.
-    windows, which = np.unique(np.column_stack([start, stop]), axis=0, return_inverse=True)
-    parts = np.pad(np.column_stack([values, variances]), ((0, 1), (0, 0)))
-    total, squares = np.add.reduceat(parts, windows.ravel())[::2][which.ravel()].T
-    return squares / np.maximum(np.maximum(total, np.sqrt(squares)), _TINY)
-
-
-def bin_weights(values: Array, variances: Array, typical: Array, enough: int = _WELL_KNOWN) -> Array:
-    """s = variance / value. A bin of few events may have missed heavy ones, so it leans to `typical`."""
-    own = variances / np.maximum(np.maximum(values, np.sqrt(variances)), _TINY)
-    known = np.clip(values / np.maximum(own * enough, _TINY), 0, 1)
-    return own + (1 - known) * np.maximum(typical - own, 0)
-
-
 @dataclass(frozen=True, eq=False)
 class BinnedFit:
     """The parameters that are likeliest for each toy, given its counts and its auxiliary data."""
@@ -157,28 +121,27 @@ class BinnedFit:
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")
 def fit(counts: Counts, effect: Effect, constraint: GaussianTerm, start: Array) -> BinnedFit:
-    """Maximise each toy's likelihood from `start`. That and `constraint` omit a free normalisation.
+    """Maximise each toy's likelihood from `start`, (K,) or (B, K). It and `constraint` omit a free rate.
 
     L-BFGS from one shared Hessian is quickest. Fisher scoring takes bounded models, and what that leaves.
     """
-    nu = np.tile(start, (len(counts.data), 1))
+    size = start.shape[-1]
+    nu = np.broadcast_to(start, (len(counts.data), size)).copy()
     if effect.floating:
-        expected = counts.base @ np.exp(effect.log_ratio(np.append(start, 0)[None]))[0]
+        ratio = np.exp(effect.log_ratio(np.pad(np.atleast_2d(start), ((0, 0), (0, 1)))))
+        expected = (counts.base * ratio).sum(axis=1)
         nu = np.column_stack(
             [nu, np.log(np.maximum(counts.data.sum(axis=1), 1e-9) / np.maximum(expected, 1e-9))]
         )
         constraint = constraint.widened(1)
-    converged = np.full(len(nu), not nu.size)
     tolerance = 1e-8 + 1e-13 * counts.data.sum(axis=1).max()
-    problem = Problem(counts, effect, constraint)
-    if nu.size and effect.bounds is None:
-        hessian = _information(counts[:1], effect, nu[:1], effect.slopes(nu[:1]))[0] + constraint.precision[0]
-        found = minimise(np, problem, nu, np.linalg.inv(_damped(hessian)), tolerance)
-        converged = found.converged & np.isfinite(found.x).all(axis=1)
-        nu[converged] = found.x[converged]
-    for rows in _blocks(np.flatnonzero(~converged), counts, nu):
-        nu[rows], converged[rows] = _score(problem[rows], nu[rows], tolerance)
-    if len(start) and not constraint.precision.any():  # the statistic is discrete, so equal counts must tie
+    problem, first = Problem(counts, effect, constraint), nu[0].copy()
+    nu, converged = _descend(problem, nu, tolerance)
+    if len(rows := np.flatnonzero(~converged & np.isfinite(nu).all(axis=1))):  # again, with a new Hessian
+        nu[rows], converged[rows] = _descend(problem[rows], nu[rows], tolerance)
+    if size:
+        _try_other_sides(problem, first, nu, converged, tolerance)
+    if size and not constraint.precision.any():  # the statistic is discrete, so equal counts must tie
         for rows in _blocks(np.flatnonzero(converged & (counts.data.sum(axis=1) < _FEW_TO_TIE)), counts, nu):
             nu[rows] = _polish(problem[rows], nu[rows])
     return BinnedFit(counts, effect, constraint, nu, converged)
@@ -207,6 +170,58 @@ class Problem:
         pull = part.constraint.pull(nu)
         value += ((nu - part.constraint.center) * pull).sum(axis=1) / 2
         return value, self.effect.gradient(nu, residual) + pull
+
+
+def _descend(problem: Problem, nu: Array, tolerance: float) -> tuple[Array, Array]:
+    """The minimum nearest to each start, and whether it was reached."""
+    effect, counts, converged = problem.effect, problem.counts, np.full(len(nu), not nu.size)
+    if nu.size and effect.bounds is None:
+        hessian = _information(counts[:1], effect, nu[:1], effect.slopes(nu[:1]))[0]
+        inverse = np.linalg.inv(_damped(np.nan_to_num(hessian) + problem.constraint.precision[0]))
+        found = minimise(np, problem, nu, inverse, tolerance)
+        converged = found.converged & np.isfinite(found.x).all(axis=1)
+        nu = np.where((problem.value(found.x) <= problem.value(nu) + tolerance)[:, None], found.x, nu)
+    for rows in _blocks(np.flatnonzero(~converged), counts, nu):
+        nu[rows], converged[rows] = _score(problem[rows], nu[rows], tolerance)
+    return nu, converged
+
+
+def _try_other_sides(problem: Problem, start: Array, nu: Array, converged: Array, tolerance: float) -> None:
+    """Replace each minimum by a lower one beyond a parameter's turning point, where there is one.
+
+    Where up and down lie on one side of the nominal, the prediction turns back as ν grows, and the likelihood
+    can have a minimum on either side of that turn. So it can where another parameter undoes their difference.
+    """
+    effect, counts, prior = problem.effect, problem.counts, problem.constraint.precision
+    tried = np.ones(len(start), bool)
+    if effect.bounds is not None:  # only a constrained parameter around 0 is in sigmas
+        tried = (effect.bounds[0] <= -1) & (effect.bounds[1] >= 1) & (np.diag(prior[0]) > 0)
+    if not len(which := np.flatnonzero(tried)):
+        return
+    own = np.eye(len(start), dtype=bool)[which]
+    up, middle, down = (effect.log_ratio(np.where(own, value, start)) for value in (1.0, 0.0, -1.0))
+    odd, even = (up - down) / 2, up + down - 2 * middle
+    information = np.nan_to_num(counts.information(np.exp(effect.log_ratio(nu))))
+    bend = information @ (even**2).T
+    if not (folds := bend > _LEAST_BEND).any():
+        return
+    turn = np.clip(-(information @ (odd * even).T) / np.maximum(bend, _TINY), -_FARTHEST_TURN, _FARTHEST_TURN)
+    for rows in _blocks(np.flatnonzero(folds.any(axis=1) & converged), counts, nu):
+        hessian = _information(counts[rows], effect, nu[rows], effect.slopes(nu[rows])) + _some(prior, rows)
+        variances = np.einsum("bkk->bk", np.linalg.inv(_damped(np.nan_to_num(hessian))))[:, which]
+        slope = 1 / variances - np.einsum("bkk->bk", _some(prior, rows))[:, which]
+        folds[rows] &= slope < _FARTHEST_TURN**2 * bend[rows] * (1 + np.abs(nu[rows][:, which])) ** 2
+    going = np.ones(len(nu), bool)
+    for _ in range(_MOST_SWEEPS):
+        improved = np.zeros(len(nu), bool)
+        for j in np.flatnonzero((folds & going[:, None]).any(axis=0)):
+            rows, k = np.flatnonzero(folds[:, j] & going), which[j]
+            part, other, side = problem[rows], nu[rows], nu[rows, k] - turn[rows, j]
+            other[:, k] = turn[rows, j] - np.copysign(np.maximum(np.abs(side), 1), side)
+            other, reached = _descend(part, other, tolerance)
+            lower = reached & ~(part.value(other) > part.value(nu[rows]) - _LOWER)
+            nu[rows[lower]], converged[rows[lower]], improved[rows[lower]] = other[lower], True, True
+        going = improved
 
 
 def _score(problem: Problem, start: Array, tolerance: float) -> tuple[Array, Array]:

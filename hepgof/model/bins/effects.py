@@ -47,6 +47,54 @@ class Templates(Effect):
         return weights @ self.first.T + nu * (weights @ self.second.T)
 
 
+@dataclass(frozen=True, eq=False)
+class Rates(Effect):
+    """Another effect, times Σ_g f_g exp(Σ_a ν_a c_ag), for G groups of processes with shares f of a bin."""
+
+    inner: Effect
+    norms: Array  # c, (K, G)
+    shares: Array  # f, (G, n)
+
+    def log_ratio(self, nu: Array) -> Array:
+        return self.inner.log_ratio(nu) + np.log(np.exp(nu @ self.norms) @ self.shares + NOTHING)
+
+    def slopes(self, nu: Array) -> Array:
+        parts = np.exp(nu @ self.norms)[:, None] * self.shares.T
+        return self.inner.slopes(nu) + parts @ self.norms.T / (parts.sum(axis=2, keepdims=True) + NOTHING)
+
+    def gradient(self, nu: Array, weights: Array) -> Array:
+        rates = np.exp(nu @ self.norms)
+        by_group = (weights / (rates @ self.shares + NOTHING)) @ self.shares.T * rates
+        return self.inner.gradient(nu, weights) + by_group @ self.norms.T
+
+
+@dataclass(frozen=True, eq=False)
+class Joined(Effect):
+    """The bins of several effects, end to end. Each sees the first K parameters.
+
+    `floats` says, for each further parameter, which bins it normalises.
+    """
+
+    parts: tuple[Effect, ...]
+    sizes: tuple[int, ...]
+    floats: Array
+
+    def log_ratio(self, nu: Array) -> Array:
+        k = nu.shape[1] - len(self.floats)
+        return np.hstack([part.log_ratio(nu[:, :k]) for part in self.parts]) + nu[:, k:] @ self.floats
+
+    def slopes(self, nu: Array) -> Array:
+        own = np.hstack([part.slopes(nu[:, : nu.shape[1] - len(self.floats)]) for part in self.parts])
+        return np.dstack([own, np.broadcast_to(self.floats.T, (len(nu), *self.floats.T.shape))])
+
+    def gradient(self, nu: Array, weights: Array) -> Array:
+        own = nu[:, : nu.shape[1] - len(self.floats)]
+        pieces = zip(self.parts, np.split(weights, np.cumsum(self.sizes)[:-1], axis=1), strict=True)
+        return np.hstack(
+            [np.sum([part.gradient(own, w) for part, w in pieces], axis=0), weights @ self.floats.T]
+        )
+
+
 class Floating(Effect):
     """Another effect, times a free normalisation exp(ν_last): the Poisson form of a multinomial."""
 

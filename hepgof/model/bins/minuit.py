@@ -18,7 +18,8 @@ def fit_problem(
     diagonal = np.diag(information)
     minuit.fixed = list(diagonal <= 0)
     minuit.errors = list(np.where(diagonal > 0, diagonal, 1) ** -0.5)
-    return summary_of(minuit.migrad().hesse(), minos)
+    minuit.migrad()
+    return summary_of(minuit.hesse() if minuit.nfit else minuit, minos)
 
 
 def fit_counts(batch: Any, names: Sequence[str]) -> tuple[Array, dict[str, Any]]:

@@ -1,25 +1,23 @@
-"""A prediction in bins, read from histograms or from events."""
+"""A prediction in bins, made in one way from the sums of histograms or of events."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
-from hepgof.errors import HepgofError
-from hepgof.inputs.histogram import Histogram, is_whole
-from hepgof.inputs.nuisance import Nuisance
-from hepgof.inputs.reference import Reference
-from hepgof.inputs.sample import Sample, weights_of
-from hepgof.model.bins.bin_layout import BinLayout, Contents
-from hepgof.model.bins.binning import checked, choose_bins, default_count
-from hepgof.model.bins.counts import Counts, bin_weights, events_to_know, typical_weights
-from hepgof.model.bins.effects import NOTHING, Effect, Templates
+from hepgof.model.bins.axis import axes_of
+from hepgof.model.bins.bin_layout import BinLayout
+from hepgof.model.bins.bin_weights import weights_of_bins
+from hepgof.model.bins.counts import Counts
+from hepgof.model.bins.effects import NOTHING, Effect, Rates, Templates
+from hepgof.model.bins.moved import Move, Moved
+from hepgof.model.bins.shifts import shifts_along
 from hepgof.model.bins.template_noise import End, TemplateNoise, independence
-from hepgof.numerics.neighbourhoods import effective_size
+from hepgof.model.bins.variations import Sums, Varied, is_reweighted
 from hepgof.types import Array
 
 FEW = 10  # effective simulated events, below which a bin's content is poorly known
+_LEAST_ODDS = 0.5  # of the nominal's: what averaging it with varied samples is trusted to leave
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +32,27 @@ class Prediction:
     noise: TemplateNoise | None = None
     notes: tuple[str, ...] = ()
 
-    def with_noise(self, at: Array) -> "Prediction":
-        """The prediction with the error that its varied samples give it at these parameter values."""
-        return self if self.noise is None else replace(self, weight=self.weight + self.base * self.noise(at))
+    @property
+    def error_varies(self) -> bool:
+        """Whether its error is more than the nominal's, times r."""
+        return self.noise is not None or isinstance(self.effect, Moved)
+
+    def weights_at(self, nu: Array) -> Array:
+        """The s that gives each bin its whole variance s b r² at these parameter values, (B, K) to (B, n).
+
+        Events that move keep their weights, and bring their variance with them.
+        """
+        log_ratio = self.effect.log_ratio(nu)
+        mean, odds = self.base * np.exp(log_ratio), self.weight * np.exp(log_ratio)
+        added = np.zeros(mean.shape)
+        if isinstance(self.effect, Moved):
+            scale = np.exp(self.effect.vertical.log_ratio(nu))
+            odds, variance = self.weight * scale, self.effect.variance(nu) * scale**2
+            added += variance / np.maximum(np.maximum(mean, np.sqrt(variance)), NOTHING)
+        if self.noise is not None:
+            relative = self.noise(nu)  # a content that noise alone may have lowered keeps its error
+            added += relative * np.clip(self.base, mean, mean * np.exp(2 * np.sqrt(relative.clip(0, 400))))
+        return np.maximum(odds + added, _LEAST_ODDS * odds) * np.exp(-log_ratio)
 
     def ratio(self, at: Array) -> Array:
         """r in each bin."""
@@ -64,134 +80,131 @@ def require_positive(regions: BinLayout, values: Array, what: str = "the predict
     regions.refuse(values < 0, message, values)
 
 
-def from_histograms(reference: Reference, names: Sequence[str]) -> Prediction:
-    """The prediction of a reference of histograms, as a function of the parameters `names`."""
-    regions = BinLayout.of(reference.source)
-    nominal = regions.read(reference.source, "the prediction")
-    values, variances = nominal.values, nominal.variances * (not reference.exact)
-    require_positive(regions, values)
-    if not values.any():
-        raise HepgofError("the prediction's histogram is empty; is the selection empty?")
-    for name, part, rows in regions:
-        lost = part.variances is not None and np.isnan(part.variances).all()
-        if reference.exact or lost or part.variances is None:
-            if not reference.exact and (lost or not is_whole(values[rows]).all()):
-                raise HepgofError(
-                    f"the prediction{f' of region {name!r}' if name else ''} is "
-                    f"{'weighted or scaled' if lost else 'not whole counts'} and "
-                    "stores no variances: give them (hist's Weight storage, or Histogram(values, variances))"
-                    ", or say that it has no statistical error with Reference(..., exact=True)"
-                )
-            variances[rows] = 0 if reference.exact else values[rows]
-    regions.refuse(~(variances >= 0) | np.isinf(variances), "the variance is {value} in {bin}", variances)
-    weight = _weights(values, variances)  # which a region without events keeps
-    for _, _, rows in regions:
-        if values[rows].any() and len(regions.parts) > 1:
-            weight[rows] = _weights(values[rows], variances[rows])
-    first, second = np.zeros((2, len(names), len(values)))
-    noise, relative = [], _relative(values, weight)
-    for nuisance in reference.nuisances:
-        k, ends, heaviest = names.index(nuisance.name), {}, weight
-        for region in nuisance.processes or regions.parts:
-            first[k, regions.rows(region, f"nuisance {nuisance.name!r}")] += nuisance.norm or 0
-        for sign, varied in ((1, nuisance.up), (-1, nuisance.down)):
-            if varied is not None:
-                found = regions.read(varied, _variation(nuisance.name, sign), every=False)
-                ends[sign] = np.where(found.covered, found.values, values)
-                own, share = _varied_errors(regions, values, weight, found)
-                if share.any():
-                    mirrored = nuisance.up is None or nuisance.down is None
-                    noise.append(End(k, sign * nuisance.at, mirrored, share, _relative(ends[sign], own)))
-                    heaviest = np.maximum(heaviest, own)
-        odd, even = _deltas(regions, values, heaviest, ends, nuisance)
-        first[k] += odd
-        second[k] += even
-    scale = (reference.expected or reference.size or values.sum()) / values.sum()
-    return Prediction(
-        regions,
-        values * scale,
-        weight * scale,
-        Templates(first, second),
-        noise=TemplateNoise.of(relative, noise),
-    )
+def predict(
+    regions: BinLayout,
+    nominal: Sums,
+    norms: Array,
+    variations: Sequence[Varied],
+    rates: tuple[Array, Array] | None = None,
+) -> Prediction:
+    """The prediction of these sums. Variances of 0 make it exact.
 
+    In each bin log r = Σ_a ν_a δ1_a + ν_a² δ2_a / 2, through the nominal and the varied sums. That holds
+    to ±3σ for changes that are small or smooth. A variation that shifts a sharp feature moves the events.
 
-def _weights(values: Array, variances: Array) -> Array:
-    """s of a histogram's bins; 0 in one that is stated to be exact."""
-    enough = events_to_know(values, variances)
-    weights = bin_weights(values, variances, typical_weights(values, variances, enough), enough)
-    return np.where((variances == 0) & (values > 0), 0, weights)
-
-
-def _varied_errors(regions: BinLayout, values: Array, weight: Array, varied: Contents) -> tuple[Array, Array]:
-    """s of a varied histogram, and how far it is independent of the nominal. Without variances it is not."""
-    own, share = weight.copy(), np.zeros(len(values))
-    for _, _, rows in regions:
-        sums, squares = varied.values[rows].clip(0), varied.variances[rows]
-        squares = sums if np.isnan(squares).all() and is_whole(sums).all() else squares
-        if weight[rows].any() and sums.any() and (squares >= 0).all():
-            own[rows] = _weights(sums, squares)
-            share[rows] = independence(values[rows], weight[rows], sums, own[rows])
-    return own, share
-
-
-def _relative(values: Array, weight: Array) -> Array:
-    """The variance of each bin's logarithm."""
-    return weight / np.maximum(values, weight + NOTHING)
-
-
-def from_events(
-    reference: Reference, names: Sequence[str], bins: Any, data: Sample
-) -> tuple[Prediction, Array]:
-    """The prediction of a reference of events in `bins`, and the data's counts there."""
-    from hepgof.inputs.simulation import read_simulation
-
-    simulation = read_simulation(reference)
-    sample, weights = simulation.sample, simulation.weights
-    features = [sample.index(name) for name in reference.features or sample.labels]
-    count = default_count(simulation.expected, effective_size(weights))
-    locate = choose_bins(checked(bins), sample.values, np.abs(weights), sample.labels, features, count, True)
-    regions, cell = BinLayout.of(locate.histogram), locate(sample.values)
-    size = len(regions)
-    values, variances = np.bincount(cell, weights, size), np.bincount(cell, weights**2, size)
-    weight = bin_weights(values, variances, typical_weights(values, variances)) * (not reference.exact)
-    first, second = np.zeros((2, len(names), size))
-    for name, norm in simulation.norms:
-        first[names.index(name)] += norm
-    for variation in simulation.variations:
-        ends = {sign: np.bincount(cell, side.weights, size) for sign, side in variation.sides.items()}
-        for sign, side in variation.sides.items():
-            if side.added is not None:
-                ends[sign] += np.bincount(locate(side.added.values), weights_of(side.added), size)
-        odd, even = _deltas(regions, values, weight, ends, variation)
-        first[names.index(variation.name)] += odd
-        second[names.index(variation.name)] += even
-    data = data.aligned(sample, "the control region's data")
-    counts = Histogram(
-        np.bincount(locate(data.values), weights_of(data), size).reshape(locate.histogram.values.shape)
-    )
-    observed = BinLayout.of(counts).read_counts(counts, "the control region's data").values
-    return Prediction(regions, np.maximum(values, 0), weight, Templates(first, second)), observed
-
-
-def _deltas(
-    regions: BinLayout, values: Array, weight: Array, ends: dict[int, Array], source: Nuisance | Any
-) -> tuple[Array, Array]:
-    """δ1 and δ2 from the contents at each end. Where a few simulated events vanish, each side gains one."""
-    logs = {0: np.zeros(len(values))}
-    for sign, varied in ends.items():
-        what = _variation(source.name, sign)
-        sparse = (np.maximum(values, varied) < FEW * weight) & (np.minimum(values, varied) <= 0)
-        before, after = (np.where(sparse, np.maximum(part, 0) + weight, part) for part in (values, varied))
-        remedy = "; merge that bin with its neighbours"
-        regions.refuse((after <= 0) & (before > 0), f"{what} is -100% or below in {{bin}}{remedy}")
-        regions.refuse(
-            (after > 0) & (before <= 0), f"{what} has events and the nominal none in {{bin}}{remedy}"
+    Args:
+        norms: (K, n): log r at ν = 1 of the nuisances that scale whole bins.
+        rates: For those that scale some processes: their (K, G) norms and the (G, n) contents of G groups.
+    """
+    values, weight = nominal.values.clip(0), _weights(regions, nominal)
+    variations = [
+        replace(
+            varied,
+            weights={
+                sign: _varied_weights(regions, nominal, weight, end) for sign, end in varied.ends.items()
+            },
+            reweighted=is_reweighted(nominal, varied.ends),
         )
-        logs[sign] = np.log(np.where(before > 0, after, 1) / np.where(before > 0, before, 1))
-    up, down = logs.get(1, -logs.get(-1, logs[0])), logs.get(-1, -logs.get(1, logs[0]))
-    return (up - down) / (2 * source.at), (up + down) / source.at**2
+        for varied in variations
+    ]
+    moves, log_rates = _moves(regions, values, weight, variations)
+    first, second, noise = norms.copy(), np.zeros(norms.shape), []
+    for varied in variations:
+        moved, logs, ends, weights = np.isfinite(log_rates[varied, next(iter(varied.ends))]), {}, {}, {}
+        for sign, end in varied.ends.items():
+            ends[sign] = np.where(moved, values, end.values)
+            weights[sign] = np.where(moved, weight, varied.weights[sign])
+        heaviest = np.maximum.reduce([weight, *weights.values()])
+        for sign, contents in ends.items():
+            vertical = _log_ratio(regions, values, contents, heaviest, varied.describe(sign))
+            logs[sign] = np.where(moved, log_rates[varied, sign], vertical)
+        up, down = (logs[sign] if sign in logs else -logs[-sign] for sign in (1, -1))
+        first[varied.parameter] += (up - down) / (2 * varied.at)
+        second[varied.parameter] += (up + down) / varied.at**2
+        if not varied.reweighted and any((end.variances > 0).any() for end in varied.ends.values()):
+            noise += _noise(
+                regions, values, weight, replace(varied, weights=weights), ends, (up + down) * ~moved
+            )
+    effect: Effect = Templates(first, second)
+    if rates is not None:
+        contents = rates[1].clip(0)
+        contents = np.where(contents.any(axis=0), contents, contents.sum(axis=1, keepdims=True))
+        effect = Rates(effect, rates[0], contents / contents.sum(axis=0))
+    errors = TemplateNoise.of(_log_error(values, weight), noise)
+    if moves:
+        effect = Moved.of(effect, moves, values)
+        values = np.where(effect.floor > NOTHING, effect.base, values)
+    return Prediction(regions, values, weight, effect, noise=errors)
 
 
-def _variation(name: str, sign: int) -> str:
-    return f"the {'up' if sign > 0 else 'down'} variation of {name!r}"
+def _moves(
+    regions: BinLayout, values: Array, weight: Array, variations: Sequence[Varied]
+) -> tuple[list[Move], dict[tuple[Varied, int], Array]]:
+    """The shifts along every axis, and each end's change of rate in the bins that it moves; NaN in others."""
+    moves = []
+    log_rates = {
+        (varied, sign): np.full(len(values), np.nan) for varied in variations for sign in varied.ends
+    }
+    for axis in axes_of(regions, values) if variations else ():
+        taken = {varied for (varied, _), rates in log_rates.items() if np.isfinite(rates[axis.cells[0, 0]])}
+        if shifts := shifts_along(
+            axis, values, weight, [varied for varied in variations if varied not in taken]
+        ):
+            moves.append(Move(axis, shifts, weight))
+        for shift in shifts:
+            for sign, rate in shift.log_rates.items():
+                log_rates[shift.varied, sign][axis.cells] = rate
+    return moves, log_rates
+
+
+def _weights(regions: BinLayout, sums: Sums) -> Array:
+    """s of each region's bins. A region without events takes the others'."""
+    weight = weights_of_bins(sums)
+    for _, _, rows in regions:
+        if sums.values[rows].any() and len(regions.parts) > 1:
+            weight[rows] = weights_of_bins(Sums(sums.values[rows], sums.variances[rows]))
+    return weight
+
+
+def _varied_weights(regions: BinLayout, nominal: Sums, weight: Array, end: Sums) -> Array:
+    """s of a varied histogram. Where it stores no variances, or the nominal is exact, it is the nominal's."""
+    known = (end.variances >= 0) & (weight > 0)
+    if not (end.variances[known] > 0).any():
+        return weight
+    sums = Sums(
+        np.where(known, end.values, nominal.values), np.where(known, end.variances, nominal.variances)
+    )
+    return np.where(known, _weights(regions, sums), weight)
+
+
+def _noise(
+    regions: BinLayout, values: Array, weight: Array, varied: Varied, ends: dict[int, Array], bend: Array
+) -> list[End]:
+    """The ends of a variation that may have other events than the nominal."""
+    weights, share = varied.weights, np.zeros(len(weight))
+    for _, _, rows in regions:
+        parts = [(end[rows], _error(end[rows], weights[sign][rows])) for sign, end in ends.items()]
+        share[rows] = independence(values[rows], _error(values[rows], weight[rows]), parts)
+    return [
+        End(varied.parameter, sign * varied.at, len(ends) == 1, share, _log_error(end, weights[sign]), bend)
+        for sign, end in ends.items()
+    ]
+
+
+def _error(values: Array, weight: Array) -> Array:
+    return np.sqrt(weight * np.maximum(values, weight))
+
+
+def _log_error(values: Array, weight: Array) -> Array:
+    """The error of each bin's logarithm."""
+    return np.sqrt(weight / np.maximum(values, weight + NOTHING))
+
+
+def _log_ratio(regions: BinLayout, values: Array, varied: Array, weight: Array, what: str) -> Array:
+    """log r at one end. Where a few simulated events vanish, each side gains one."""
+    sparse = (np.maximum(values, varied) < FEW * weight) & (np.minimum(values, varied) <= 0)
+    before, after = (np.where(sparse, np.maximum(part, 0) + weight, part) for part in (values, varied))
+    remedy = "; merge that bin with its neighbours"
+    regions.refuse((after <= 0) & (before > 0), f"{what} is -100% or below in {{bin}}{remedy}")
+    regions.refuse((after > 0) & (before <= 0), f"{what} has events and the nominal none in {{bin}}{remedy}")
+    return np.log(np.where(before > 0, after, 1) / np.where(before > 0, before, 1))

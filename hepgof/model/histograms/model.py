@@ -15,7 +15,9 @@ from hepgof.model.auxiliary.measurements import Auxiliary, fit_auxiliary
 from hepgof.model.base import Batch, Model, Observation
 from hepgof.model.bins.counts import BinnedFit, Counts, fit
 from hepgof.model.bins.effects import Effect, Floating
-from hepgof.model.bins.prediction import FEW, Prediction, from_histograms, require_expected
+from hepgof.model.bins.error_at_fit import error_at_fit
+from hepgof.model.bins.prediction import FEW, Prediction, require_expected
+from hepgof.model.bins.reading import from_histograms
 from hepgof.model.histograms.workspace import Workspace
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.likelihood import invert
@@ -24,10 +26,6 @@ from hepgof.types import Array
 
 _LOW = 30  # expected events, below which the null depends on a bin's content
 _SHIFTS = 0.03, 0.2  # in log r, that change the null at low and at high counts
-# G² alone would push ν to where the error is large, and with the whole log of the variance it would hold ν
-# back. This share of that log gave G² the mean of its χ², in simulations with a true ν from 0 to 2.
-_LOG_VARIANCE = 0.4
-_NEGLIGIBLE = 0.1  # a shift of the null, in its widths
 _MOST_SIMULATED = 1e12  # events in a bin; more do not fluctuate
 
 
@@ -147,19 +145,20 @@ class HistogramModel(Model):
 
             batch = model._batch(self.auxiliary.observed(), None, counts, start)
             start, model.fit_health = fit_counts(batch, self.auxiliary.names)
-        if (noisy := model._with_noise(counts)) is not None:
-            model.prediction, counts = noisy, noisy.against(found.values)
-            reason = "the varied histograms add a statistical error there"
         batch = model._batch(self.auxiliary.observed(), None, counts, start)
+        if prediction.error_varies and (varied := error_at_fit(batch.fit, prediction.weights_at)):
+            model.prediction = replace(prediction, weight=varied[0])
+            counts, reason = model.prediction.against(found.values), "the variations add an error there"
+            batch = model._batch(batch.constraint, None, counts, varied[1][: len(at)])
         size, result = len(at), batch.fit
         require_expected(regions, counts, result.ratio[0])
         if np.isnan(result.nu).any():
             raise HepgofError("the prediction cannot be fitted to the data; try other starting values")
-        if not result.converged[0]:
-            model.notes += ("The fit to the data did not converge, so the statistic may be too large.",)
         fitted, pooled = result.nu[0, :size], counts.pooled(result.ratio)[0]
         if not self.blind:
             at, reason, model.expected = fitted, "the model has free parameters", self._yield(fitted)
+        elif model.prediction.weight is not prediction.weight:
+            at = fitted
         elif size and model._moves_null(fitted):
             at, reason = fitted, "the data pull the nuisances far enough to change the null"
         empty = (counts.base[0] == 0) & (counts.data[0] > 0)
@@ -188,25 +187,6 @@ class HistogramModel(Model):
     def _batch(self, constraint: GaussianTerm, toys: range | None, counts: Counts, at: Array) -> BinnedBatch:
         effect = self.prediction.effect
         return BinnedBatch(constraint, toys, counts, effect if self.tests_rate else Floating(effect), at)
-
-    def _with_noise(self, counts: Counts) -> Prediction | None:
-        """The prediction with its varied histograms' error, where that matters at the fitted ν."""
-        if (prediction := self.prediction).noise is None:
-            return None
-        from scipy.optimize import minimize
-
-        found = self._batch(self.auxiliary.observed(), None, counts, self.auxiliary.values).fit
-
-        @np.errstate(all="ignore")
-        def deviance(nu: Array) -> float:
-            noisy = replace(counts, weight=prediction.with_noise(nu).weight[None])
-            ratio = np.exp(found.effect.log_ratio(nu[None]))
-            terms = noisy.deviance(ratio) + _LOG_VARIANCE * np.log1p(noisy.weight * ratio)
-            return float(terms.sum() + found.constraint.chi2(nu[None])[0])
-
-        best = minimize(deviance, np.nan_to_num(found.nu[0]), method="L-BFGS-B", options={"ftol": 1e-6}).x
-        added = counts.information(found.ratio)[0] @ prediction.noise(best)  # to the mean of G²
-        return prediction.with_noise(best) if added > _NEGLIGIBLE * np.sqrt(2 * found.used.sum()) else None
 
     def _yield(self, at: Array | None) -> float:
         if at is None and self.prediction.effect.bounds is not None:

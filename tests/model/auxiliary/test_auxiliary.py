@@ -106,3 +106,43 @@ def test_a_cost_is_profiled_and_stored_as_its_gaussian(tmp_path):
 def test_bad_measurements_are_named(constraint, message):
     with pytest.raises(HepgofError, match=message):
         fit_auxiliary(reference([FREE, B], constraint()))
+
+
+def two_processes(rng):
+    return [
+        hepgof.Process(name, Sample(rng.normal(mean, 1, 20_000), np.full(20_000, 0.05)))
+        for name, mean in (("a", 0), ("b", 2))
+    ]
+
+
+def test_a_control_region_of_events_measures_a_rate_far_from_the_nominal(rng):
+    rate, processes = Nuisance("a", norm=1.0, processes=["b"], free=True), two_processes(rng)
+    data = np.append(rng.normal(0, 1, 1000), rng.normal(2, 1, 8000))
+    region = ControlRegion(data, Reference(processes, nuisances=rate), bins=[-1, 0, 1, 2, 3])
+    assert fit_auxiliary(reference([FREE], region)).values == pytest.approx([np.log(8)], abs=0.04)
+
+
+def test_a_rate_that_the_control_region_lets_vanish_stays_finite(rng):
+    rate = Nuisance("a", norm=1.0, processes=["b"], free=True)
+    processes = [two_processes(rng)[0], hepgof.Process("b", Sample(rng.random(100), np.full(100, 0.1)))]
+    region = ControlRegion(rng.normal(0, 1, 950), Reference(processes, nuisances=rate), bins=1)
+    found = fit_auxiliary(reference([FREE], region))
+    assert -1 < found.values[0] < 0
+    assert np.abs(found.draw(1, range(200), found.values).center).max() < 3
+
+
+def test_a_small_varied_sample_widens_what_a_control_region_measures(rng):
+    def mean(nu):
+        return 20_000 * np.diff(stats.expon(scale=np.exp(0.1 * nu)).cdf(np.linspace(0, 4, 6)))
+
+    def simulated(nu, ratio):
+        counts = rng.poisson(ratio * mean(nu))
+        return hepgof.Histogram(counts / ratio, counts / ratio**2)
+
+    pulls = []
+    for _ in range(60):
+        scale = Nuisance("b", up=simulated(1, 0.05), measured=rng.normal(1))
+        region = ControlRegion(rng.poisson(mean(1)), Reference(simulated(0, 10), nuisances=scale))
+        found = fit_auxiliary(reference([B], region))
+        pulls.append((found.values[0] - 1) * np.sqrt(found.precision[0, 0]))
+    assert np.sqrt(np.mean(np.square(pulls))) < 1.6  # about 7 with that sample taken for exact

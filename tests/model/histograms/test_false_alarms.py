@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import hepgof
+from benchmarks.false_alarms import result_of
 
 TRIALS = int(os.environ.get("HEPGOF_TRIALS", 300))
 
@@ -104,3 +105,20 @@ def test_rare_heavy_weights_are_no_signal(rng):
         return rng.poisson(500 * np.diff(stats.expon.cdf(edges))), hepgof.Histogram(*sums)
 
     assert 0 < rejections(problem, rng) <= stats.binom.ppf(0.99, TRIALS, 0.05)
+
+
+@pytest.mark.parametrize(
+    ("case", "trials"),
+    [
+        ("thin-process-binned", 150),
+        ("fine-process-in-tail-binned", 600),
+        ("z-peak-3-sigma-binned", 30),
+        ("threshold-binned", 30),
+        ("other-generator-binned", 60),
+    ],
+)
+def test_hard_cases_hold_their_level(case, trials):
+    results = [result_of(1, k, case, 19, ("Deviance", "Pearson")) for k in range(trials)]
+    pvalues = np.array([[part.pvalue for part in result.by_method.values()] for result in results])
+    assert ((pvalues <= 0.05).sum(axis=0) <= stats.binom.isf(0.002, trials, 0.05)).all()
+    assert (pvalues.mean(axis=0) < 0.8).all()

@@ -1,0 +1,129 @@
+"""The sums of a reference of histograms or of events, handed to `predict`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hepgof.errors import HepgofError
+from hepgof.inputs.histogram import Histogram, is_whole
+from hepgof.inputs.reference import Reference
+from hepgof.inputs.sample import Sample, weights_of
+from hepgof.inputs.simulation import Simulation, read_simulation
+from hepgof.model.bins.bin_layout import BinLayout
+from hepgof.model.bins.binning import EqualBoxes, Grid, checked, choose_bins, default_count
+from hepgof.model.bins.prediction import Prediction, predict, require_positive
+from hepgof.model.bins.variations import Sums, Varied
+from hepgof.numerics.neighbourhoods import effective_size
+from hepgof.types import Array
+
+# Weights of both signs leave a bin of few events below zero by chance: by a few of its errors at most, and
+# by a small part of the yield. Under 1% of the random analyses in benchmarks/false_alarms.py go further.
+_NEGATIVE_ERRORS, _NEGATIVE_SHARE = 3, 0.02
+
+
+def from_histograms(reference: Reference, names: Sequence[str]) -> Prediction:
+    """The prediction of a reference of histograms, as a function of the parameters `names`."""
+    regions = BinLayout.of(reference.source)
+    nominal = _nominal(regions, reference)
+    scale = (reference.expected or reference.size or nominal.values.sum()) / nominal.values.sum()
+
+    def end(source: Any, what: str) -> Sums:
+        found = regions.read(source, what, every=False)
+        values, variances = np.where(found.covered, found.values, nominal.values), found.variances
+        for _, _, rows in regions:
+            if np.isnan(variances[rows]).all() and is_whole(values[rows]).all():
+                variances[rows] = values[rows]
+        variances = np.where(found.covered, variances, nominal.variances) * (not reference.exact)
+        return Sums(values * scale, variances * scale**2)
+
+    norms, variations = np.zeros((len(names), len(regions))), []
+    for nuisance in reference.nuisances:
+        k = names.index(nuisance.name)
+        for region in nuisance.processes or regions.parts:
+            norms[k, regions.rows(region, f"nuisance {nuisance.name!r}")] += nuisance.norm or 0
+        if nuisance.has_shape:
+            variations.append(varied := Varied(nuisance.name, k, nuisance.at, {}))
+            for sign, source in ((1, nuisance.up), (-1, nuisance.down)):
+                if source is not None:
+                    varied.ends[sign] = end(source, varied.describe(sign))
+    return predict(regions, Sums(nominal.values * scale, nominal.variances * scale**2), norms, variations)
+
+
+def _nominal(regions: BinLayout, reference: Reference) -> Sums:
+    found = regions.read(reference.source, "the prediction")
+    values, variances = found.values, found.variances * (not reference.exact)
+    chance = (values**2 < _NEGATIVE_ERRORS**2 * variances) & (
+        -values.clip(max=0).sum() < _NEGATIVE_SHARE * values.sum()
+    )
+    require_positive(regions, np.where(chance, 0, values))
+    if not values.any():
+        raise HepgofError("the prediction's histogram is empty; is the selection empty?")
+    for name, part, rows in regions:
+        lost = part.variances is not None and np.isnan(part.variances).all()
+        if reference.exact or lost or part.variances is None:
+            if not reference.exact and (lost or not is_whole(values[rows]).all()):
+                raise HepgofError(
+                    f"the prediction{f' of region {name!r}' if name else ''} is "
+                    f"{'weighted or scaled' if lost else 'not whole counts'} and "
+                    "stores no variances: give them (hist's Weight storage, or Histogram(values, variances))"
+                    ", or say that it has no statistical error with Reference(..., exact=True)"
+                )
+            variances[rows] = 0 if reference.exact else values[rows]
+    regions.refuse(~(variances >= 0) | np.isinf(variances), "the variance is {value} in {bin}", variances)
+    return Sums(values, variances)
+
+
+def from_simulation(
+    simulation: Simulation, names: Sequence[str], locate: Grid | EqualBoxes, exact: bool
+) -> Prediction:
+    """The prediction of simulated events in the bins that `locate` puts them in."""
+    regions, cell = BinLayout.of(locate.histogram), locate(simulation.sample.values)
+    size, unit = len(regions), getattr(simulation, "unit", np.arange(len(cell)))
+
+    def sums(cells: Array, weights: Array, units: Array) -> Sums:
+        """The weights of dependent events in one bin add before they are squared."""
+        keys, which = np.unique(units * size + cells, return_inverse=True)
+        squares = np.bincount(keys % size, np.bincount(which, weights) ** 2, size)
+        return Sums(np.bincount(cells, weights, size), squares * (not exact))
+
+    norms, variations, exponents = np.zeros((len(names), size)), [], {}
+    for name, norm in simulation.norms:
+        norms[names.index(name)] += norm
+    for variation in simulation.variations:
+        k = names.index(variation.name)
+        if variation.exponent is not None:
+            exponents[k] = exponents.get(k, 0) + variation.exponent
+            continue
+        variations.append(varied := Varied(variation.name, k, variation.at, {}))
+        for sign, side in variation.sides.items():
+            parts = cell, side.weights, unit
+            if side.added is not None and side.partner is not None:
+                units = np.where(
+                    side.partner >= 0, unit[side.partner], len(unit) + np.arange(len(side.added))
+                )
+                added = locate(side.added.values), weights_of(side.added), units
+                parts = tuple(map(np.append, parts, added))  # type: ignore[assignment]
+            varied.ends[sign] = sums(*parts)
+    rates = None
+    if exponents:
+        rows, group = np.unique(np.column_stack(list(exponents.values())), axis=0, return_inverse=True)
+        contents = np.bincount(group.ravel() * size + cell, simulation.weights, len(rows) * size)
+        rates = np.zeros((len(names), len(rows))), contents.reshape(len(rows), size)
+        rates[0][list(exponents)] = rows.T
+    return predict(regions, sums(cell, simulation.weights, unit), norms, variations, rates)
+
+
+def from_events(
+    reference: Reference, names: Sequence[str], bins: Any, data: Sample
+) -> tuple[Prediction, Array]:
+    """The prediction of a reference of events in `bins`, and the data's counts there."""
+    simulation = read_simulation(reference)
+    sample, weights = simulation.sample, simulation.weights
+    features = [sample.index(name) for name in reference.features or sample.labels]
+    count = default_count(simulation.expected, effective_size(weights))
+    locate = choose_bins(checked(bins), sample.values, np.abs(weights), sample.labels, features, count, True)
+    data, shape = data.aligned(sample, "the control region's data"), locate.histogram.values.shape
+    counts = Histogram(np.bincount(locate(data.values), weights_of(data), np.prod(shape)).reshape(shape))
+    observed = BinLayout.of(counts).read_counts(counts, "the control region's data").values
+    return from_simulation(simulation, names, locate, reference.exact), observed
