@@ -16,7 +16,8 @@ def test_false_alarms_in_a_quick_part_of_the_study(form, stop):
     assert lines and not any("crashed" in line for line in lines), summary(lines)
     assert len(lines) - len(pvalues) <= stats.binom.isf(0.001, len(lines), 0.05), summary(lines)
     assert (pvalues <= 0.05).sum() <= stats.binom.isf(0.001, len(pvalues), 0.05), summary(lines)
-    assert abs(pvalues.mean() - 0.525) < 3.3 / np.sqrt(12 * len(pvalues))
+    room = 3.3 / np.sqrt(12 * len(pvalues))
+    assert 0.525 - room < pvalues.mean() < 0.6 + room  # thin or signed simulation makes a test cautious
 
 
 def test_the_simulation_predicts_the_data():

@@ -7,8 +7,8 @@ from hepgof.types import Array
 
 _THIN = 25  # effective events, below which single events can decide a bin's variance
 # Other events of a like weight, to which a kernel reaches. With 6, X² rejected 10% where a coarse spectrum
-# fades out under a finely simulated peak; with 15 it holds 5%.
-_COMPANY = 15
+# fades out under a finely simulated peak; with 20 it holds 5%.
+_COMPANY = 20
 _JUMP = 3  # times the s around it, from which a bin holds heavier events; signs alone seldom do that
 _LONGEST_RUN = 4  # of such bins side by side; in longer ones the heavier kind is plentiful
 _MOST_PAIRS = 2**21  # of bins, looked at in one histogram

@@ -210,7 +210,7 @@ def _try_other_sides(problem: Problem, start: Array, nu: Array, converged: Array
         hessian = _information(counts[rows], effect, nu[rows], effect.slopes(nu[rows])) + _some(prior, rows)
         variances = np.einsum("bkk->bk", np.linalg.inv(_damped(np.nan_to_num(hessian))))[:, which]
         slope = 1 / variances - np.einsum("bkk->bk", _some(prior, rows))[:, which]
-        folds[rows] &= slope < _FARTHEST_TURN**2 * bend[rows] * (1 + np.abs(nu[rows][:, which])) ** 2
+        folds[rows] &= slope < bend[rows] * (_FARTHEST_TURN + np.abs(nu[rows][:, which])) ** 2
     going = np.ones(len(nu), bool)
     for _ in range(_MOST_SWEEPS):
         improved = np.zeros(len(nu), bool)

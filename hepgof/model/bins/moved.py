@@ -42,7 +42,9 @@ class Move:
             {k: (s.varied.weights[k] - weight) * end.values.clip(0) for k, end in s.varied.ends.items()}
             for s in shifts
         ]
-        self.added = [np.stack([own.get(k, own.get(-k))[self.cells] for own in variances]) for k in (1, -1)]
+        self.added = [
+            np.stack([own[k if k in own else -k][self.cells] for own in variances]) for k in (1, -1)
+        ]
         reach = np.abs(self.displacements[:, 1:-1] / np.diff(axis.edges)[1:]).max(axis=1)
         self.doubt = np.stack([_spread(*part) for part in zip((up**2 + down**2) / 2, reach, strict=True)])
         possible = sum(axis.displaced(sign * self.displacements).doubt().sum() for sign in (1, -1))

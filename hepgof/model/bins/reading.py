@@ -87,7 +87,8 @@ def from_simulation(
         squares = np.bincount(keys % size, np.bincount(which, weights) ** 2, size)
         return Sums(np.bincount(cells, weights, size), squares * (not exact))
 
-    norms, variations, exponents = np.zeros((len(names), size)), [], {}
+    norms, variations = np.zeros((len(names), size)), []
+    exponents: dict[int, Array] = {}
     for name, norm in simulation.norms:
         norms[names.index(name)] += norm
     for variation in simulation.variations:

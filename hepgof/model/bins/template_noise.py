@@ -80,7 +80,10 @@ def independence(values: Array, error: Array, ends: Sequence[tuple[Array, Array]
     used, shares = (size > 0) & (error > 0), np.zeros(len(values))
     if not used.any():
         return shares
-    change, nominal = sum(varied - values for varied, _ in ends)[used] / size[used], error[used] / size[used]
+    change, nominal = (
+        np.sum([varied - values for varied, _ in ends], axis=0)[used] / size[used],
+        error[used] / size[used],
+    )
     errors, kept = np.array([own[used] for _, own in ends]) / size[used], 1 - _SHARES[:, None]
     variances = (kept * errors.sum(axis=0) - len(ends) * nominal) ** 2 + (1 - kept**2) * (errors**2).sum(
         axis=0
