@@ -69,7 +69,7 @@ class Method(ABC):
 
     @abstractmethod
     def freeze(self, model: Model) -> Statistic:
-        """Make every choice that needs the reference, from `model.seed`, and none that needs the data."""
+        """Make every choice that needs the reference, and none that needs the data or the seed."""
 
     def reserve(self) -> int:
         """How many reference events it needs set aside, never to be pseudo-data."""

@@ -15,7 +15,7 @@ def one_toy(model, number, at=None):
     return (
         batch.events.values,
         batch.reference()[0].astype(float),
-        batch.reference(of="mass")[0].astype(float),
+        batch.reference(of="yields")[0].astype(float),
         batch,
     )
 

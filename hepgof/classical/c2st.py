@@ -12,7 +12,7 @@ from hepgof.lazy import DropsCaches
 from hepgof.method import Method, Statistic, Values
 from hepgof.model.base import Model
 from hepgof.model.events.model import EventModel
-from hepgof.numerics.randomness import stream
+from hepgof.numerics.randomness import fixed_stream, own_stream
 from hepgof.numerics.scaling import Scaling, squared_distances, typical_distances
 from hepgof.types import Array
 
@@ -80,9 +80,7 @@ class Classifiers(Statistic, DropsCaches):
         most = int(np.clip(20 * model.expected, 50_000, 1_000_000))
         self.rows: Any = slice(None)
         if len(model.pool) > most:
-            self.rows = np.sort(
-                stream(model.seed, "classifier rows").choice(len(model.pool), most, replace=False)
-            )
+            self.rows = np.sort(fixed_stream("classifier rows").choice(len(model.pool), most, replace=False))
 
     def _raw(self, x: Array) -> Array:
         scaled = self.scaling(x).astype(np.float32)
@@ -107,7 +105,7 @@ class Classifiers(Statistic, DropsCaches):
         for b in range(len(batch)):
             train = test = self._features(batch.events[b])
             if not self.method.in_sample:
-                rng = stream(self.model.seed, "halves", 0 if batch.toys is None else 1 + batch.toys[b])
+                rng = own_stream(self.model.seed, "halves", batch.toys, b)
                 held_out[b] *= rng.integers(2, size=weights.shape[1], dtype=bool)
                 weights[b] -= held_out[b]
                 train, test = np.array_split(train[rng.permutation(len(train))], 2)

@@ -12,7 +12,7 @@ from hepgof.lazy import DropsCaches
 from hepgof.method import Description, Statistic, Values
 from hepgof.model.density.batch import DensityBatch
 from hepgof.model.events.batches import EventBatch
-from hepgof.numerics.randomness import stream
+from hepgof.numerics.randomness import fixed_stream
 from hepgof.types import Array
 
 
@@ -30,9 +30,7 @@ class OnCorners(Statistic, DropsCaches):
 
     def around(self, corners: Array) -> Orthants:
         """The regions for this method, from corners that follow the reference."""
-        return Orthants(
-            widened(corners, stream(self.model.seed, "wide corners")) if self.method.supremum else corners
-        )
+        return Orthants(widened(corners, fixed_stream("wide corners")) if self.method.supremum else corners)
 
     @cached_property
     def orthants(self) -> Orthants:
@@ -42,7 +40,7 @@ class OnCorners(Statistic, DropsCaches):
     def corners(self) -> Array:
         """Events that follow the reference."""
         return self.model.morphing.law.sample(
-            stream(self.model.seed, "corners"), self.method.points, self.model.quadrature.center
+            fixed_stream("corners"), self.method.points, self.model.quadrature.center
         )
 
     def empirical(self, batch: DensityBatch | EventBatch) -> Array:
@@ -103,7 +101,7 @@ class AgainstEvents(OnCorners):
     def corners(self) -> Array:
         rows = self.model.set_aside
         yields = self.model.pool.yields[rows].clip(0) + 1e-300
-        chosen = stream(self.model.seed, "corners").choice(rows, self.method.points, p=yields / yields.sum())
+        chosen = fixed_stream("corners").choice(rows, self.method.points, p=yields / yields.sum())
         return self.model.pool.x[chosen]
 
     @cached_property

@@ -13,7 +13,7 @@ from hepgof.errors import HepgofError
 from hepgof.method import Method, Statistic, Values
 from hepgof.model.base import Model
 from hepgof.numerics.compiled import compiled
-from hepgof.numerics.randomness import stream
+from hepgof.numerics.randomness import own_stream
 from hepgof.types import Array
 
 MAX_RPS_EVENTS = 50_000
@@ -93,7 +93,7 @@ class Spacings(Statistic):
         else:
             tied = (np.abs(t.upper - t.lower) > 1e-12).any(axis=1)
         for b in np.flatnonzero(tied).tolist():
-            rng = stream(self.seed, "ties", 0 if batch.toys is None else 1 + batch.toys[b])
+            rng = own_stream(self.seed, "ties", batch.toys, b)
             gaps[b, : t.counts[b] + 1] = np.diff(np.sort(_scattered(t, b, rng)), prepend=0, append=1)
         gaps = np.where(real, np.maximum(gaps, _SMALLEST) + 1 / t.size[:, None], 0)
         gaps = np.where(real, gaps / gaps.sum(axis=1, keepdims=True), 1)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hepgof.errors import HepgofError
-from hepgof.inference.judging import distinct, judge, with_outside
+from hepgof.inference.judging import distinct, judge, with_holes
 from hepgof.inference.recommended import recommended_methods, suited_to
 from hepgof.inference.result import Result
 from hepgof.inference.stored_toys import StoredToys
@@ -56,7 +56,7 @@ class Calibration(DropsCaches):
         if (known := self._range_of(observation.model)) is None:
             return result
         events = observation.batch.events.values  # type: ignore[attr-defined]
-        return with_outside(result, *known.count(events, observation.count / observation.model.expected))
+        return with_holes(result, known, events)
 
     @property
     def null_distribution(self) -> Array:
@@ -193,18 +193,8 @@ class Calibration(DropsCaches):
         """Where the prediction has events, if a method must also see those beyond. A law's is a sample's."""
         if not any(method.unbounded for method in self.methods):
             return None
-        if self.reference.kind == "events":
-            return self._range
-        from hepgof.model.events.outside import Range
-
         shifts = any(nuisance.has_shape for nuisance in self.reference.nuisances)  # it could move an edge
-        return None if shifts else Range(model.as_events())
-
-    @cached_property
-    def _range(self) -> Any:
-        from hepgof.model.events.outside import Range
-
-        return Range(self.model.as_events())
+        return None if shifts and self.reference.kind == "density" else model.as_events().holes
 
     def _job_on(self, model: Model, at: Array) -> Job:
         return Job(

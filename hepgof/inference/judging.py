@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +19,10 @@ from hepgof.types import Array
 # A fit that a limit stops comes within a few thousandths of an error of it. A parameter that the data leave
 # open has a vast error, so the distance must also be small beside its range.
 _NEAR_IN_ERRORS, _NEAR_IN_RANGE = 0.01, 1e-3
+if TYPE_CHECKING:
+    from hepgof.model.events.holes import Holes
+
+_HOLE_SHARE = 0.02  # of the rate of false alarms
 
 
 def distinct(names: Sequence[str]) -> list[str]:
@@ -46,6 +50,7 @@ def judge(
     """Compute the data's statistics, and rank them: each channel, each method, and all together."""
     batches = [observation.matched if statistic.matched else observation.batch for statistic in statistics]
     values = [statistic(batch) for statistic, batch in zip(statistics, batches, strict=True)]
+    values = [v if v.delta is None else replace(v, delta=v.delta + observation.gain) for v in values]
     observed = Table.of(values).standard[0]
     columns, by_method = columns_of(statistics), {}
     for name, part in zip(names, columns, strict=True):
@@ -93,28 +98,39 @@ def judge(
     )
 
 
-def with_outside(result: Result, count: int, chance: float, features: Sequence[str]) -> Result:
-    """The result, given data events outside the simulation's range.
+def with_holes(result: Result, holes: "Holes", data: Array) -> Result:
+    """The result, given data events where the simulation has none.
 
-    They decide it only where their chance, for any distribution, is far below what the toys can resolve.
+    A hole decides it only if its chance is a fiftieth of the smallest p-value, so that the rate of false
+    alarms at any level rises by at most a fiftieth of itself.
     """
-    if not count:
+    count, features = holes.far_outside(data)
+    if count:
+        note = f"{count} data events lie outside the simulation's range in {', '.join(features)}."
+        result = replace(
+            result, notes=(*result.notes, note), health={**result.health, "events_outside": count}
+        )
+    hole = holes.least_likely(data)
+    if hole is None or hole.chance > _HOLE_SHARE / (result.toys + 1):
         return result
-    note = f"{count} data events lie outside the simulation's range in {', '.join(features)}."
-    result = replace(result, notes=(*result.notes, note), health={**result.health, "events_outside": count})
-    if result.is_bound or chance > 0.1 / (result.toys + 1):
+    note = (
+        f"{hole.events} data events have {hole.feature} between {hole.low:.6g} and {hole.high:.6g}, where the "
+        f"simulation has none; the chance of that is at most {hole.chance:.2g}."
+    )
+    result = replace(result, notes=(*result.notes, note))
+    if result.is_bound:
         return result
     return replace(
         result,
-        method="events outside the simulation's range",
-        statistic=float(count),
+        method="events where the simulation has none",
+        statistic=float(hole.events),
         null_distribution=np.zeros(result.toys),
         **_standing(Rank(result.toys, 0, result.failed_toys, 0)),
         asymptotic_pvalue=None,
         ndof=None,
         tau=None,
         delta=None,
-        details={"chance_at_most": chance, "features": list(features)},
+        details={"chance_at_most": hole.chance, "features": [hole.feature], "between": [hole.low, hole.high]},
     )
 
 

@@ -1,21 +1,24 @@
 """A reference of events as one weighted table, with what each nuisance does to it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from hepgof.errors import HepgofError, suggest
 from hepgof.inputs.nuisance import Nuisance
+from hepgof.inputs.partners import partners
 from hepgof.inputs.reference import Reference
 from hepgof.inputs.sample import Sample, join, weights_of
+from hepgof.inputs.units import representatives
 from hepgof.numerics.neighbourhoods import effective_size
-from hepgof.numerics.randomness import stream
+from hepgof.numerics.ordering import ranked
+from hepgof.numerics.randomness import fixed_stream
 from hepgof.types import Array
 
 MAX_EVENTS = 20_000_000  # a larger reference is subsampled
-_FEWEST = 30  # effective events in any weighted reference
-_DATA_PER_EVENT = 5  # expected events for each effective one, at most
+_FEWEST = 30  # effective events in any weighted reference; fewer do not show how the weights are spread
+_DATA_PER_EVENT = 50  # expected events for each effective one, at most: the heaviest that the study has
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,12 @@ class Side:
     weights: Array  # 0 on the rows that `added` replaces
     added: Sample | None = None
     partner: Array | None = None  # for each added event, the nominal row that is the same event, or -1
+    process: Array | None = None  # of each added event
+
+    @property
+    def total(self) -> float:
+        """The yield."""
+        return float(self.weights.sum() + (0 if self.added is None else weights_of(self.added).sum()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,18 +48,23 @@ class Variation:
 
 @dataclass(frozen=True, eq=False)
 class Simulation:
-    """Events whose weights sum to the expected yield."""
+    """Independent events whose weights sum to the expected yield.
+
+    Each process's rows stand together, in an order that does not depend on the one they came in.
+    """
 
     sample: Sample
     weights: Array
+    process: Array  # of each row, as an index of `processes`
+    processes: tuple[str, ...]
     expected: float
     norms: tuple[tuple[str, float], ...]  # the nuisances that scale everything
     variations: tuple[Variation, ...]
-    notes: tuple[str, ...]
+    notes: tuple[str, ...] = ()
 
 
-def read_simulation(reference: Reference, seed: int = 0) -> Simulation:
-    """Join the processes, scale their weights, and pair each varied sample with its nominal."""
+def read_simulation(reference: Reference) -> Simulation:
+    """Join the processes, scale their weights, pair varied samples with the nominal, and merge repeats."""
     source = reference.source
     parts = {"": source} if isinstance(source, Sample) else {part.name: part.events for part in source}
     scales = {"": 1.0} if isinstance(source, Sample) else {part.name: part.scale for part in source}
@@ -65,44 +79,55 @@ def read_simulation(reference: Reference, seed: int = 0) -> Simulation:
     if not full_total > 0:
         raise HepgofError(f"the reference's weights sum to {full_total:.4g}; the total must be positive")
     expected = float(reference.expected or reference.size or full_total)
-    scales = {name: scale * expected / full_total for name, scale in scales.items()}
 
     def weighted(events: Sample, name: str) -> Sample:
         """A process's nominal or varied events, on the final weight scale."""
-        weights = weights_of(events) * scales[name]
+        weights = weights_of(events) * (scales[name] * expected / full_total)
         if events.weights is None and len(parts[name]):
             weights *= weights_of(parts[name]).mean()
-        return _thinned(Sample(events, weights), kept, seed)
+        return _thinned(Sample(events, weights), kept)
 
-    nominal = {name: weighted(part, name) for name, part in parts.items()}
-    sample = join(list(nominal.values())) if len(nominal) > 1 else next(iter(nominal.values()))
-    weights = weights_of(sample)
+    nominal = {name: _Process.of(weighted(part, name), reference.exact) for name, part in parts.items()}
+    if (merged := sum(len(part.given) - len(part.events) for part in nominal.values())) > 0.01 * events:
+        notes.append(
+            f"{merged:,} simulated rows repeat another or share its id, so each such group counts as one event."
+        )
+    sample = (
+        join([part.events for part in nominal.values()])
+        if len(nominal) > 1
+        else nominal[next(iter(parts))].events
+    )
+    weights, sizes = weights_of(sample), [len(part.events) for part in nominal.values()]
+    process, starts = (
+        np.repeat(np.arange(len(sizes)), sizes),
+        dict(zip(nominal, np.cumsum([0, *sizes]), strict=False)),
+    )
     uneven = np.ptp(weights) > 0
     if not reference.exact and (uneven or reference.size is None):
-        _require_effective_size(weights, expected, _FEWEST if uneven else 0)
-    edges = np.cumsum([0, *map(len, nominal.values())])
-    rows = {name: slice(edges[k], edges[k + 1]) for k, name in enumerate(nominal)}
+        _require_effective_size(weights, process, list(parts), expected, _FEWEST if uneven else 0)
 
     def side(varied: Sample | Mapping[str, Sample], what: str) -> Side:
-        changed, added, partners = weights.copy(), [], []
+        changed, added, paired, owners = weights.copy(), [], [], []
         for name, events in ({"": varied} if isinstance(varied, Sample) else varied).items():
-            events = weighted(events, name)
-            if np.array_equal(events.values, nominal[name].values):
-                changed[rows[name]] = weights_of(events)
-            else:
-                changed[rows[name]] = 0
-                partner = _partners(nominal[name], events)
-                added.append(events)
-                partners.append(np.where(partner < 0, -1, partner + rows[name].start))
-        total = changed.sum() + sum(weights_of(events).sum() for events in added)
-        if not total > 0:
-            raise HepgofError(f"{what} has a yield of {total:.4g}; a variation must leave some events")
-        return Side(changed, join(added), np.concatenate(partners)) if added else Side(changed)
+            own, start = nominal[name].side(weighted(events, name)), starts[name]
+            changed[start : start + len(own.weights)] = own.weights
+            if own.added is not None and own.partner is not None:
+                added.append(own.added)
+                paired.append(np.where(own.partner < 0, -1, own.partner + start))
+                owners.append(np.full(len(own.added), list(parts).index(name)))
+        whole = (
+            Side(changed, join(added), np.concatenate(paired), np.concatenate(owners))
+            if added
+            else Side(changed)
+        )
+        if not whole.total > 0:
+            raise HepgofError(f"{what} has a yield of {whole.total:.4g}; a variation must leave some events")
+        return whole
 
     norms, variations = [], []
     for nuisance in reference.nuisances:
         if nuisance.norm is not None:
-            scaled = _scaled_rows(nuisance, rows, len(sample))
+            scaled = _scaled(nuisance, list(parts))[process]
             if scaled.all():
                 norms.append((nuisance.name, nuisance.norm))
             else:
@@ -117,58 +142,82 @@ def read_simulation(reference: Reference, seed: int = 0) -> Simulation:
                 if varied is not None
             }
             variations.append(Variation(nuisance.name, nuisance.at, sides))
-    return Simulation(sample, weights, expected, tuple(norms), tuple(variations), tuple(notes))
+    return Simulation(
+        sample, weights, process, tuple(parts), expected, tuple(norms), tuple(variations), tuple(notes)
+    )
 
 
-def _require_effective_size(weights: Array, expected: float, fewest: int) -> None:
+@dataclass(frozen=True, eq=False)
+class _Process:
+    """A process's rows as they were given, and the independent events that they make."""
+
+    given: Sample
+    events: Sample
+    place: Array  # of each given row among the events
+    factor: Array  # on its weight there
+
+    @classmethod
+    def of(cls, given: Sample, exact: bool = False) -> "_Process":
+        """An `exact` prediction has no error that its rows could share."""
+        weights = weights_of(given)
+        order, rank = ranked(given.values.T)
+        if tied := len(given) > 0 and rank[order[-1]] < len(given) - 1:
+            order = ranked([rank, weights, *([] if given.ids is None else [given.ids])])[0]
+        target, factor = np.arange(len(given)), np.ones(len(given))
+        if not exact and (tied or given.ids is not None):
+            target, factor = representatives(given.values, weights, given.ids, order, rank)
+        rows = order[((target == np.arange(len(given))) & (factor > 0))[order]]
+        place = np.zeros(len(given), np.intp)
+        place[rows] = np.arange(len(rows))
+        place = place[target]
+        return cls(given, Sample(given[rows], np.bincount(place, weights * factor, len(rows))), place, factor)
+
+    def side(self, varied: Sample) -> Side:
+        """These varied events, on the rows of `events`."""
+        size, weights = len(self.events), weights_of(varied)
+        if np.array_equal(varied.values, self.given.values):
+            return Side(np.bincount(self.place, weights * self.factor, size))
+        partner = partners(self.given, varied)
+        alone, paired = (
+            varied[partner < 0],
+            np.flatnonzero((partner >= 0) & (self.factor[partner] > 0) if size else []),
+        )
+        rows = self.place[partner[paired]]
+        sums = np.bincount(rows, weights[paired] * self.factor[partner[paired]], size)
+        if not len(alone) and np.array_equal(varied.values[paired], self.events.values[rows]):
+            return Side(sums)
+        source = np.full(size, -1)
+        source[rows] = paired
+        rows, alone = np.flatnonzero(source >= 0), _Process.of(alone).events
+        added = join([Sample(varied[source[rows]], sums[rows]), alone])
+        return Side(np.zeros(size), added, np.append(rows, np.full(len(alone), -1)))
+
+
+def _require_effective_size(
+    weights: Array, process: Array, names: Sequence[str], expected: float, fewest: int
+) -> None:
     has, needs = effective_size(weights), max(fewest, expected / _DATA_PER_EVENT)
     if has < needs * (1 - 1e-9):
+        noisiest = names[int(np.bincount(process, weights**2).argmax())]
         raise HepgofError(
             f"the reference's {len(weights):,} events are worth {has:.1f} effective events, and a "
             f"test of {expected:.0f} expected events needs {np.ceil(needs):.0f}; simulate more"
+            + (f", above all of the process {noisiest!r}" if len(names) > 1 else "")
         )
 
 
-def _scaled_rows(nuisance: Nuisance, rows: Mapping[str, slice], count: int) -> Array:
-    scaled = np.full(count, nuisance.processes is None)
+def _scaled(nuisance: Nuisance, names: Sequence[str]) -> Array:
+    """Which processes a normalisation scales."""
     for name in nuisance.processes or ():
-        if name not in rows:
-            hint = suggest(name, filter(None, rows))
+        if name not in names:
+            hint = suggest(name, filter(None, names))
             raise HepgofError(f"nuisance {nuisance.name!r} names the unknown process {name!r}; {hint}")
-        scaled[rows[name]] = True
-    return scaled
+    return np.array([nuisance.processes is None or name in nuisance.processes for name in names])
 
 
-def _thinned(sample: Sample, kept: float, seed: int) -> Sample:
+def _thinned(sample: Sample, kept: float) -> Sample:
     """A random share of the events, with the same total weight on average. Equal rows are kept alike."""
     if kept == 1:
         return sample
-    sample = sample[stream(seed, "subsample").random(len(sample)) < kept]
+    sample = sample[fixed_stream("subsample").random(len(sample)) < kept]
     return Sample(sample, weights_of(sample) / kept)
-
-
-def _partners(nominal: Sample, varied: Sample) -> Array:
-    """The nominal row of each varied event: by id, by a column that is unchanged, or by position.
-
-    Pairs only sharpen the estimate of a variation's noise. False pairs among unordered rows do no harm.
-    """
-    keys = [(old, new) for old, new in zip(nominal.values.T, varied.values.T, strict=True)]
-    if nominal.ids is not None and varied.ids is not None:
-        keys = [(nominal.ids, varied.ids)]
-    partner = np.full(len(varied), -1)
-    for old, new in keys:
-        probe = new[:200]
-        if len(np.unique(probe)) < 0.9 * len(probe) or np.isin(probe, old[:2000]).mean() < 0.1:
-            continue
-        _, theirs, ours = np.intersect1d(old, new, return_indices=True)
-        if len(ours) > (partner >= 0).sum():
-            partner = np.full(len(varied), -1)
-            partner[ours] = theirs
-        if len(ours) > 0.9 * len(varied):
-            break
-    ordered = any(
-        np.all(np.diff(column) >= 0) and np.ptp(column) > 0 for column in nominal.values.T if len(column)
-    )
-    if (partner < 0).mean() > 0.5 and len(varied) == len(nominal) and not ordered:
-        return np.arange(len(varied))
-    return partner

@@ -44,6 +44,7 @@ class Observation:
     count: int  # observed events
     fitted: Array  # the parameters, fitted to the data and the auxiliary measurements
     covariance: Array
+    gain: float = 0.0  # the part of Δ that taking the reference to `at` has already won
 
 
 class Model(ABC):

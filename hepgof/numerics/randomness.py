@@ -1,13 +1,15 @@
 """Random streams. Toy i depends only on the seed and i, whatever the batch, shard or device."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from hepgof.errors import HepgofError
 from hepgof.types import Array
+
+FIXED_SEED = 2**63  # beyond the seeds that users can give, so that no toy shares a stream with a choice
 
 
 def seed_from(rng: Any) -> int:
@@ -27,6 +29,16 @@ def stream(seed: int, purpose: str, index: int = 0) -> np.random.Generator:
     return np.random.default_rng(
         np.random.SeedSequence(seed, spawn_key=(zlib.crc32(purpose.encode()), index))
     )
+
+
+def fixed_stream(purpose: str, index: int = 0) -> np.random.Generator:
+    """A generator for choices that shape the data's statistic, which must not change with the user's seed."""
+    return stream(FIXED_SEED, purpose, index)
+
+
+def own_stream(seed: int, purpose: str, toys: Sequence[int] | None, b: int) -> np.random.Generator:
+    """The generator of a batch's toy b or, where there are no `toys`, the fixed one of the observed data."""
+    return fixed_stream(purpose) if toys is None else stream(seed, purpose, 1 + int(toys[b]))
 
 
 def per_toy(

@@ -14,11 +14,11 @@ from hepgof.model.base import Batch
 from hepgof.model.events.batches import Cells, EventBatch
 from hepgof.model.events.draws import Drawer
 from hepgof.model.events.model import EventModel
-from hepgof.model.events.pool import Picks
+from hepgof.model.events.sampler import Picks
 from hepgof.numerics.device import basis_memory, find_device, serial_numpy, tensor, workspace
 from hepgof.numerics.likelihood import Likelihood, invert
 from hepgof.numerics.minimise import Minimum
-from hepgof.numerics.randomness import stream
+from hepgof.numerics.randomness import fixed_stream
 from hepgof.search.columns import Columns
 from hepgof.search.kernels.basis import KernelBasis
 from hepgof.types import Array
@@ -109,7 +109,7 @@ class Points(DropsCaches):
         order = np.argpartition(distance, -_OUTLINE)
         outermost, rest = order[-_OUTLINE:], order[:-_OUTLINE]
         size = min(max(_OUTLINE, len(x) // 40), 6 * _OUTLINE)
-        some = stream(self.model.seed, "outline").choice(np.sort(rest), size, replace=False)
+        some = fixed_stream("outline").choice(np.sort(rest), size, replace=False)
         weights = yields[some] * yields[rest].sum() / (yields[some].sum() or 1)
         return np.concatenate([x[outermost], x[some]]), np.concatenate([yields[outermost], weights])
 

@@ -9,7 +9,7 @@ import numpy as np
 from hepgof.method import Method
 from hepgof.model.events.model import EventModel
 from hepgof.numerics.device import check_device
-from hepgof.numerics.randomness import stream
+from hepgof.numerics.randomness import fixed_stream
 from hepgof.numerics.scaling import Coordinates
 from hepgof.search.kernels.basis import pivoted_centers
 from hepgof.search.points import Points
@@ -59,7 +59,7 @@ class SetAside:
 
     def centers(self, sigma: float, most: int, enough: float, index: int) -> Array:
         """Centres that cover these events, for a kernel of this width."""
-        rng = stream(self.model.seed, "centres", index)
+        rng = fixed_stream("centres", index)
         candidates = self.x
         if len(candidates) > _CANDIDATES:  # half as they come, and half the outermost of the rest
             half = _CANDIDATES // 2

@@ -11,7 +11,7 @@ import numpy as np
 
 from hepgof.model.base import Batch
 from hepgof.model.events import sampling
-from hepgof.model.events.pool import Picks, key_of
+from hepgof.model.events.sampler import Picks, key_of
 from hepgof.numerics.likelihood import Likelihood, invert
 from hepgof.numerics.ragged import Ragged
 from hepgof.types import Array
@@ -81,7 +81,7 @@ class EventBatch(Batch):
     @property
     def stay(self) -> Array | float:
         """The factor on the weights of the other rows."""
-        return self.chosen.lottery.stay if isinstance(self.chosen, Picks) else 1.0
+        return self.chosen.sampler.stay if isinstance(self.chosen, Picks) else 1.0
 
     @property
     def _rows(self) -> Ragged:
@@ -148,7 +148,7 @@ class EventBatch(Batch):
         """What brings each toy's reference back to the yield, where one is stated."""
         if not self.model.normalised:
             return np.ones(len(self))
-        return self.model.expected / self._reference(self.model.one_cell, "weights", np.ones(len(self)))[:, 0]
+        return self.model.total / self._reference(self.model.one_cell, "weights", np.ones(len(self)))[:, 0]
 
     def _zeros(self, cells: Cells | None) -> Array:
         if cells is None:
@@ -164,7 +164,7 @@ class EventBatch(Batch):
             sampling.add_signed(out, key, self.toys.start, *removed, *_placed(cells), sizes, pool.positive)
         else:  # an exact reference's toys are drawn from the mass, so they are compared with it
             of = "yields" if redrawn or (of == "weights" and pool.positive is None) else of
-            kept = self.chosen.lottery.kept if isinstance(self.chosen, Picks) else {}
+            kept = self.chosen.sampler.kept if isinstance(self.chosen, Picks) else {}
             if of not in kept:
                 values = (pool.yields if of == "yields" else pool.weights) * self.stay
                 kept[of] = values**2 if of == "squares" else values, WeakKeyDictionary()

@@ -5,26 +5,26 @@ import torch
 from torch import Tensor
 
 from hepgof.model.events.batches import EventBatch
-from hepgof.model.events.pool import Picks, PseudoDataSampler, key_of
+from hepgof.model.events.sampler import Picks, PseudoDataSampler, key_of
 from hepgof.numerics.device import tensor
 
 _LOW = 0xFFFFFFFF
 
 
 class Drawer:
-    """Keeps a pool's weights and its latest lottery on the device."""
+    """Keeps a pool's weights and its latest sampler on the device."""
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
-        self.lottery: PseudoDataSampler | None = None
+        self.sampler: PseudoDataSampler | None = None
 
     def __call__(self, batch: EventBatch, draw: Picks) -> tuple[Tensor, Tensor, Tensor]:
         """The toys' data, reference weights and reference mass, each (B, N)."""
         model, pool = batch.model, batch.model.pool
-        if draw.lottery is not self.lottery:
-            self.lottery = draw.lottery
-            self.tables = tensor(draw.lottery.tables.astype(np.int64), self.device, torch.int64)
-            self.copies = tensor(draw.lottery.copies, self.device)
+        if draw.sampler is not self.sampler:
+            self.sampler = draw.sampler
+            self.tables = tensor(draw.sampler.tables.astype(np.int64), self.device, torch.int64)
+            self.copies = tensor(draw.sampler.copies, self.device)
             self.yields = tensor(pool.yields * batch.stay, self.device, torch.float32)
             self.sizes = tensor(np.abs(pool.weights) * batch.stay, self.device, torch.float32)
             self.positive = None if pool.positive is None else tensor(pool.positive * 2.0**32, self.device)
@@ -36,7 +36,7 @@ class Drawer:
             bits = _hash(_hash(_signed(int(key_of(model.seed, "signs"))), toys)[:, None], events)
             weights = torch.where(_shifted(bits, 32) < self.positive, self.sizes, -self.sizes) * (data == 0)
         if model.normalised:
-            scale = (model.expected / weights.sum(1, keepdim=True, dtype=torch.float64)).float()
+            scale = (model.total / weights.sum(1, keepdim=True, dtype=torch.float64)).float()
             weights, yields = weights * scale, yields * scale
         return data, weights, yields
 

@@ -11,28 +11,40 @@ import numpy as np
 from hepgof.errors import HepgofError
 from hepgof.inputs.reference import Reference, is_histogram
 from hepgof.inputs.sample import Sample
-from hepgof.inputs.simulation import Variation, read_simulation
+from hepgof.inputs.simulation import read_simulation
 from hepgof.lazy import DropsCaches
 from hepgof.model.auxiliary.measurements import fit_auxiliary
 from hepgof.model.base import Batch, Model, Observation
 from hepgof.model.events.batches import Cells, EventBatch, Locate
-from hepgof.model.events.learning import learn_response
-from hepgof.model.events.pool import Picks, Pool, PseudoDataSampler, can_split
+from hepgof.model.events.data_fit import Step, expand_at_fit, fit_response, require_learned
+from hepgof.model.events.donors import draw_donors
+from hepgof.model.events.expansion import Expansion
+from hepgof.model.events.holes import Holes
+from hepgof.model.events.morphing.morphing import Morphing
+from hepgof.model.events.pool import Pool
+from hepgof.model.events.rates import doubts, true_yields
 from hepgof.model.events.response import Response
+from hepgof.model.events.sampler import Picks, PseudoDataSampler, can_split
+from hepgof.model.events.sharp import find_sharp
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.likelihood import invert
 from hepgof.numerics.neighbourhoods import effective_size
+from hepgof.numerics.ordering import in_order
 from hepgof.numerics.ragged import Ragged
-from hepgof.numerics.randomness import per_toy, stream
+from hepgof.numerics.randomness import FIXED_SEED, fixed_stream, per_toy
 from hepgof.types import Array
 
-_FEWEST_TO_SPLIT = 200
-_REPLICAS = 8  # of the learned shapes, each with its own noise; toys take them in turn
-_SMALL_SHIFT = 0.03  # in log r, as a root mean square; 2.5 times this in the outermost 0.1% of events
+_FEWEST_TO_SPLIT = 200  # events, of which 40 are set aside: enough to fix a scale
+# In log r, as a root mean square; 2.5 times this in the outermost 0.1% of events. A shift of 0.05 in Expo-1D
+# took the rate of false alarms from 5% to 7%.
+_SMALL_SHIFT = 0.03
 
 
 class EventModel(Model, DropsCaches):
     """Toys split the simulation into pseudo-data and a reference, or permute it with the data.
+
+    A split is blind, and serves while the data leave the nuisances near the auxiliary fit. Otherwise the
+    simulation is taken to the fitted ν, event by event, and pooled with the data.
 
     Args:
         reserve: How many events the methods need set aside.
@@ -48,35 +60,44 @@ class EventModel(Model, DropsCaches):
         exact: bool = False,
         response: Response | None = None,
     ) -> None:
-        self.reference, self.seed, self.exact = reference, seed, exact
+        self.reference, self.seed, self.exact, self.reserve = reference, seed, exact, reserve
         self.auxiliary = fit_auxiliary(reference)
-        self.simulation = simulation = read_simulation(reference, seed)
+        self.simulation = simulation = read_simulation(reference)
         self.expected, self.notes = simulation.expected, simulation.notes
-        self.pool = Pool.of(simulation.sample.values, simulation.weights)
+        self.pool = Pool.of(simulation.sample.values, simulation.weights, simulation.process)
+        if len(self.pool) < 2:
+            raise HepgofError("the reference has 1 event, and a test needs at least 2")
         self.labels = simulation.sample.labels
         self.features = [simulation.sample.index(name) for name in reference.features or self.labels]
         self.normalised = reference.expected is not None or reference.size is not None
         names = self.auxiliary.names
-        floating = bool(names) and reference.size is not None
-        self.response = response or learn_response(simulation, self.pool.yields, names, seed, floating)
-        self.notes += tuple(
-            f"The learned effect of {name!r} does not describe held-out varied events "
-            f"(χ² = {check['chi2']:.0f} for {check['ndof']} cells): "
-            "it has finer structure than the varied samples can teach."
-            for name, check in self.response.checks.items()
-            if not check["ok"]
-        )
+        morphing = Morphing(simulation, self.pool.yields, names)
+        self.expansion = Expansion.nominal(morphing, self.pool, bool(names) and reference.size is not None)
+        if response is not None:
+            self.expansion = replace(self.expansion, response=response)
+        self.sharp = find_sharp(self.expansion)
+        self.donors = np.empty(0, np.intp)
         if reference.exact and not exact:
             self.notes += ("Unbinned tests see a finite sample, so the toys carry its fluctuation.",)
-        if len(self.pool) < 2:
-            raise HepgofError("the reference has 1 event, and a test needs at least 2")
-        self.reserve = reserve
         self.set_aside = self._choose_set_aside()
         self.scheme = "draws from the exact reference" if exact else "splits of the simulation"
-        self.blind = exact or (len(self.pool) >= _FEWEST_TO_SPLIT and self._can_split(self.auxiliary.values))
+        self.large = len(self.pool) >= _FEWEST_TO_SPLIT and (
+            exact or can_split(self._rates(self.auxiliary.values)[0])
+        )
+        self.blind = exact or (self.large and not self.sharp.any())
         self.batch_size = int(np.clip(2**23 // self.expected, 8, 2048))
 
     # What methods use
+
+    @property
+    def response(self) -> Response:
+        """How the density changes with the nuisances, counted from the expansion's origin."""
+        return self.expansion.response
+
+    @property
+    def total(self) -> float:
+        """The yield at that origin."""
+        return float(self.expansion.pool.weights.sum()) if self.expansion.origin.any() else self.expected
 
     def cells(self, size: int, locate: Locate) -> Cells:
         """A partition of the events, for `EventBatch.data` and `EventBatch.reference`."""
@@ -90,55 +111,62 @@ class EventModel(Model, DropsCaches):
     @cached_property
     def columns(self) -> Array:
         """The response's columns at the pool's events."""
-        return self.response.columns(self.pool.x)
+        own = self.expansion.columns
+        return np.vstack([own, self.response.columns(self.pool.x[len(own) :])]) if self.data_digest else own
 
     @cached_property
     def yields(self) -> Array:
-        """The pool's mass, scaled to the nominal yield: the mean of a toy's reference."""
+        """The pool's yields, scaled to `total`: the mean of a toy's reference."""
         return self.pool.yields / (1 + self.pool.yields) if self.data_digest else self.pool.yields
 
     def ratio(self, at: Array) -> Array:
         """r(x; ν) of the pool's events."""
-        return np.exp(self.columns @ self.response.powers(self.padded(at)).astype(np.float32)).astype(
-            np.float64
-        )
+        powers = self.response.powers(self.padded(at)).astype(np.float32)
+        return np.exp(self.columns @ powers, dtype=np.float64)
 
     def hessian(self, at: Array) -> Array:
         """The loss's expected Hessian in the nuisances."""
-        size, curved, at = self.response.size, self.response.curved, self.padded(at)
-        slopes = self.columns[:, :size].astype(np.float64)
-        slopes[:, curved] += self.columns[:, size:] * at[curved]
-        slopes *= np.sqrt(self.yields * self.ratio(at))[:, None]
-        return slopes.T @ slopes + self.precision
+        return self.response.information(self.columns, self.yields, self.padded(at)) + self.precision
 
     @property
     def precision(self) -> Array:
         """The auxiliary measurements' precision, for all the response's parameters."""
-        return self._padded(self.auxiliary.observed()).precision[0]
+        return self._local(self.auxiliary.observed()).precision[0]
 
     def padded(self, at: Array) -> Array:
         """Parameter values, with a 0 for the free normalisation of a shape-only test."""
         return np.pad(at, (0, self.response.size - len(at)))
 
+    @cached_property
+    def holes(self) -> Holes:
+        """Where the simulation has no events."""
+        return Holes(self.expansion, self.features, [self.labels[j] for j in self.features])
+
     def health(self) -> dict[str, Any]:
-        weights = self.simulation.weights
+        weights, morphing = self.simulation.weights, self.expansion.morphing
         return {
             "reference_events": len(weights),
             "effective_events": effective_size(weights),
             "negative_weights": int((weights < 0).sum()),
-            "learned_shapes": self.response.checks,
+            "learned_shapes": self.response.checks | morphing.checks,
+            "sharp_nuisances": [
+                name for name, sharp in zip(morphing.names, self.sharp, strict=True) if sharp
+            ],
         }
 
     # Toys and data
 
     def draw(self, toys: range, at: Array) -> EventBatch:
-        constraint = self._padded(self.auxiliary.draw(self.seed, toys, at))
-        return EventBatch(constraint, toys, self, self.padded(at), self._pick("toys", toys, at))
+        constraint = self._local(self.auxiliary.draw(self.seed, toys, at))
+        picks = self._pick(self.seed, toys, at, doubtful=True)
+        return EventBatch(constraint, toys, self, self.padded(at - self.expansion.origin), picks)
 
     def rehearsal(self) -> "EventModel":
+        if self.large:
+            return self
         chances = self.pool.yields / self.pool.yields.sum()
-        rows = stream(self.seed, "rehearsal").choice(len(self.pool), round(self.expected), p=chances)
-        return self._pooled(self.pool.x[rows])
+        rows = fixed_stream("rehearsal").choice(len(self.pool), round(self.expected), p=chances)
+        return self._pooled(self.pool.x[rows], self.expansion, rows)
 
     def with_events(self, batch: Batch, events: Ragged, instead: bool) -> EventBatch:
         assert isinstance(batch, EventBatch) and isinstance(batch.chosen, Picks)
@@ -158,34 +186,38 @@ class EventModel(Model, DropsCaches):
 
     def against(self, events: Ragged, constraint: GaussianTerm, toys: range | None = None) -> EventBatch:
         """Events from outside the pool, against the whole reference."""
-        start = self.padded(self.auxiliary.values)
-        return EventBatch(self._padded(constraint), toys, self, start, None, events)
+        start = self.padded(self.auxiliary.values - self.expansion.origin)
+        return EventBatch(self._local(constraint), toys, self, start, None, events)
 
     def observe(self, data: Any) -> Observation:
-        events = Ragged.single(self.read(data).values)
-        count, constraint = len(events.values), self.auxiliary.observed()
-        batch = self.against(events, constraint)
-        if np.isnan(batch.fitted).any():
-            raise HepgofError(
-                "the fit of the nuisances to the data did not converge; is one of them redundant?"
-            )
-        size = len(self.auxiliary.names)
-        fitted = batch.fitted[0, :size]
-        covariance = invert(self.hessian(batch.fitted[0]))[:size, :size] if size else np.empty((0, 0))
-        at, reason = self.auxiliary.values, None
-        if size and self._moves_null(batch.fitted[0]):
-            at, reason = fitted, "the data pull the nuisances far enough to change the null"
-        if self.blind and (self.exact or reason is None or self._can_split(at)):
-            matched = batch
+        x, constraint, at = in_order(self.read(data).values), self.auxiliary.observed(), self.auxiliary.values
+        step = Step(at, 0.0, np.empty((0, 0)))
+        if len(at):
+            step = fit_response(self.expansion, x, constraint)
+            require_learned(self.expansion, step)
+        fitted, reason = step.nu[: len(at)], None
+        if self.sharp.any():
+            names = ", ".join(map(repr, self.health()["sharp_nuisances"]))
+            reason = f"no smooth ratio follows the events that {names} can move"
+        elif len(at) and self._moves_null(step.nu):
+            reason = "the data pull the nuisances far enough to change the null"
+        if self.exact or (self.blind and reason is None):
+            at, events = fitted if reason else at, Ragged.single(x)
+            batch = matched = replace(self.against(events, constraint), at=self.padded(at))
             if not self.exact:
-                left_out = self._pick("observed", range(1), at)
-                matched = EventBatch(batch.constraint, None, self, self.padded(at), left_out, events)
-            return Observation(self, at, reason, batch, matched, count, fitted, covariance)
-        pooled = self._pooled(events.values)
-        rows = Ragged.single(np.arange(len(self.pool), len(pooled.pool), dtype=np.int32))
-        batch = EventBatch(batch.constraint, None, pooled, self.padded(fitted), rows)
-        reason = "the simulation is too small, or its weights too large, to split"
-        return Observation(pooled, fitted, reason, batch, batch, count, fitted, covariance)
+                matched = replace(batch, chosen=self._pick(FIXED_SEED, range(1), at, doubtful=False))
+            return Observation(self, at, reason, batch, matched, len(x), fitted, step.covariance)
+        expansion = self.expansion
+        if len(at):
+            expansion, step = expand_at_fit(expansion, step, x, constraint, self.sharp, self.reference.size)
+            expansion = replace(expansion, response=replace(expansion.response, checks=self.response.checks))
+        pooled, at = self._pooled(x, expansion, draw_donors(expansion.pool, x)), expansion.origin
+        rows = Ragged.single(np.arange(len(expansion.pool), len(pooled.pool), dtype=np.int32))
+        batch = EventBatch(pooled._local(constraint), None, pooled, pooled.padded(0 * at), rows)
+        if not self.large:
+            reason = "the simulation is too small, or its weights too large, to split"
+        fitted = at + step.nu[: len(at)]
+        return Observation(pooled, at, reason, batch, batch, len(x), fitted, step.covariance, step.gain)
 
     def read(self, data: Any) -> Sample:
         """The data, with the reference's columns."""
@@ -195,10 +227,10 @@ class EventModel(Model, DropsCaches):
         self.require_data(sample)
         return sample
 
-    def _pooled(self, data: Array) -> "EventModel":
-        """The model whose toys permute these data with the simulation."""
+    def _pooled(self, data: Array, expansion: Expansion, donors: Array) -> "EventModel":
+        """The model whose toys permute these data with the expansion's events."""
         pooled = copy.copy(self)
-        pooled.pool = self.pool.joined(data, self.seed)
+        pooled.expansion, pooled.donors, pooled.pool = expansion, donors, expansion.pool.joined(data, donors)
         pooled.data_digest = hashlib.sha256(data.tobytes()).hexdigest()
         pooled.scheme = "permutations of the data and the simulation"
         pooled.set_aside = pooled._choose_set_aside()
@@ -210,27 +242,21 @@ class EventModel(Model, DropsCaches):
         In a split they are never pseudo-data, since real data could not have shaped those choices either.
         In a permutation they are picked blind to the labels, so they need no such care.
         """
-        n = len(self.pool)
+        n, rng = len(self.pool), fixed_stream("design")
         if self.data_digest:
-            size = min(n, max(20_000, self.reserve))
-        else:
-            size = min(n // 2, max(min(n // 10, 20_000), min(n // 5, 500), self.reserve))
-        return stream(self.seed, "design").choice(n, size, replace=False)
+            return rng.choice(n, min(n, max(20_000, self.reserve)), replace=False)
+        size = min(n // 2, max(min(n // 10, 20_000), min(n // 5, 500), self.reserve))
+        return rng.choice(n, size, replace=False)
 
-    def _rates(self, at: Array, replicas: int = 1) -> Array:
-        """(replicas, N): the data events expected for each simulated one, if the nuisances are at `at`."""
-        response, at = self.response, self.padded(at)
-        rates = self.pool.yields[None] * 1
-        if at.any():
-            rates *= self._true_ratio(at)
-            if replicas > 1 and response.noise is not None:
-                spread = np.sqrt(response.noise**2 @ response.powers(at) ** 2)
-                noise = spread[:, None] * stream(self.seed, "shape noise").standard_normal(
-                    (len(spread), replicas)
-                )
-                noise[:, 0] = 0
-                rates = rates * np.exp(response.combine(self.pool.x, noise)).T
-        simulated = rates[:, : len(self.simulation.weights)].sum(axis=1, keepdims=True)
+    def _rates(self, at: Array, doubtful: bool = False) -> Array:
+        """(replicas, N): the data events expected for each of the pool's, if the nuisances are at `at`."""
+        rates = true_yields(self.expansion, self.pool, self.columns, at)[None] * 1
+        if doubtful and len(at) and not self.exact:
+            covariance = invert(self.hessian(at - self.expansion.origin))[: len(at), : len(at)]
+            rates = rates * doubts(
+                self.expansion, self.pool, self.columns, self.donors, at, covariance, self.seed
+            )
+        simulated = rates[:, : len(self.expansion.pool)].sum(axis=1, keepdims=True)
         if self.reference.size is not None:
             rates, simulated = rates * (self.expected / simulated), np.full_like(simulated, self.expected)
         if not (self.data_digest or self.exact):
@@ -238,73 +264,39 @@ class EventModel(Model, DropsCaches):
             rates *= simulated / rates.sum(axis=1, keepdims=True)
         return rates
 
-    def _true_ratio(self, at: Array) -> Array:
-        """r of the pool's events: each event's own for weight variations, and the learned one otherwise."""
-        names, variations = self.auxiliary.names, self.simulation.variations
-        learned = {
-            v.name
-            for v in variations
-            if self.data_digest or any(s.added is not None for s in v.sides.values())
-        }
-        known = {v.name for v in variations} - learned
-        ratio = self.ratio(at[: len(names)] * [name not in known for name in names])
-        for name, norm in self.simulation.norms:
-            ratio *= np.exp(norm * at[names.index(name)] * (name in known))
-        for variation in variations:
-            if variation.name in known:
-                ratio *= _known_ratio(variation, self.pool.weights, at[names.index(variation.name)])
-        return ratio
-
-    def _can_split(self, at: Array) -> bool:
-        return can_split(self._rates(at)[0])
-
     @cached_property
-    def _lotteries(self) -> dict[bytes, tuple[PseudoDataSampler, float]]:
+    def _samplers(self) -> dict[bool, tuple[bytes, PseudoDataSampler, Array]]:
         return {}
 
-    def _pick(self, purpose: str, toys: range, at: Array) -> Picks:
+    def _pick(self, seed: int, toys: range, at: Array, doubtful: bool) -> Picks:
         """The rows that these toys take from the pool, at these parameter values."""
-        if (entry := self._lotteries.get(at.tobytes())) is None:
-            rates = self._rates(at, _REPLICAS)
+        doubtful &= len(at) > 0
+        if self._samplers.get(doubtful, (None,))[0] != at.tobytes():
+            rates = self._rates(at, doubtful)
             if self.exact:
-                lottery = PseudoDataSampler(rates, np.empty(0), 1.0, replace=True)
+                sampler = PseudoDataSampler(rates, np.empty(0), 1.0, replace=True)
             else:
-                lottery = (
-                    PseudoDataSampler.permutation(rates)
-                    if self.data_digest
-                    else PseudoDataSampler.split(rates)
+                sampler = (PseudoDataSampler.permutation if self.data_digest else PseudoDataSampler.split)(
+                    rates
                 )
-            entry = lottery, float(rates[0, : len(self.simulation.weights)].sum())
-            self._lotteries.clear()
-            self._lotteries[at.tobytes()] = entry
-        lottery, mean = entry
+            self._samplers[doubtful] = at.tobytes(), sampler, rates[:, : len(self.expansion.pool)].sum(axis=1)
+        _, sampler, means = self._samplers[doubtful]
         counts = None
         if self.reference.size is not None:
             counts = np.full(len(toys), self.reference.size)
         elif self.normalised:
-            counts = per_toy(self.seed, f"{purpose} counts", toys, lambda rng, n: rng.poisson(mean, n))
-        return lottery.draw(self.seed, purpose, toys, counts)
+            counts = per_toy(seed, "toys counts", toys, lambda rng, n: rng.poisson(np.resize(means, n)))
+        return sampler.draw(seed, "toys", toys, counts)
 
     def _moves_null(self, fitted: Array) -> bool:
-        shift = np.abs(np.log(self.ratio(fitted) / self.ratio(self.auxiliary.values)))
-        yields = self.pool.yields / self.pool.yields.sum()
-        return bool(np.sqrt(yields @ shift**2) > _SMALL_SHIFT or yields @ (shift > 2.5 * _SMALL_SHIFT) > 1e-3)
+        powers = self.response.powers(fitted) - self.response.powers(self.padded(self.auxiliary.values))
+        shift, shares = np.abs(self.columns @ powers), self.pool.yields / self.pool.yields.sum()
+        return bool(np.sqrt(shares @ shift**2) > _SMALL_SHIFT or shares @ (shift > 2.5 * _SMALL_SHIFT) > 1e-3)
 
-    def _padded(self, constraint: GaussianTerm) -> GaussianTerm:
-        return constraint.widened(self.response.size - constraint.center.shape[1])
-
-
-def _known_ratio(variation: Variation, weights: Array, nu: float) -> Array:
-    """Each event's ratio under a weight variation: the parabola through its three weights."""
-    if variation.exponent is not None:
-        return np.exp(variation.exponent * nu)
-    nonzero = np.where(weights != 0, weights, np.inf)
-    ratios = {sign: side.weights / nonzero for sign, side in variation.sides.items()}
-    x = nu / variation.at
-    if len(ratios) == 1:
-        ((sign, ratio),) = ratios.items()
-        return np.clip(ratio, 0.01, 100) ** (sign * x)
-    return np.maximum(1 + x * (ratios[1] - ratios[-1]) / 2 + x**2 * ((ratios[1] + ratios[-1]) / 2 - 1), 0)
+    def _local(self, constraint: GaussianTerm) -> GaussianTerm:
+        """The constraint on the response's parameters."""
+        shifted = replace(constraint, center=constraint.center - self.expansion.origin)
+        return shifted.widened(self.response.size - constraint.center.shape[1])
 
 
 def _nowhere(x: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from hepgof.types import Array
 
-_ROWS = 8192
+_ROWS = 8192  # whose functions are held at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +21,6 @@ class Response:
     functions: Callable[[Array], Array]  # (n, d) events to (n, p)
     matrix: Array  # (p, columns)
     curved: Array
-    noise: Array | None = None  # (p, columns): the standard error of `matrix`, in orthonormal functions
     checks: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -43,6 +42,13 @@ class Response:
     def powers(self, nu: Array) -> Array:
         """What multiplies each column at these parameter values: (..., size) to (..., columns)."""
         return np.concatenate([nu, nu[..., self.curved] ** 2 / 2], axis=-1)
+
+    def information(self, columns: Array, yields: Array, nu: Array) -> Array:
+        """The expected Hessian of the negative log-likelihood at `nu`, for events with these columns."""
+        slopes = columns[:, : self.size].astype(np.float64)
+        slopes[:, self.curved] += columns[:, self.size :] * nu[self.curved]
+        slopes *= np.sqrt(yields * np.exp(np.minimum(columns @ self.powers(nu), 60)))[:, None]
+        return slopes.T @ slopes
 
     def log_ratio(self, x: Array, nu: Array) -> Array:
         """log r of these events at one value of the parameters."""

@@ -16,7 +16,7 @@ from hepgof.method import Description, Method, Statistic, Values
 from hepgof.model.base import Batch, Model
 from hepgof.model.events.model import EventModel
 from hepgof.numerics.device import block_elements, check_device, tensor, workspace
-from hepgof.numerics.randomness import stream
+from hepgof.numerics.randomness import FIXED_SEED, stream
 from hepgof.numerics.scaling import Scaling
 from hepgof.search.kernels.kernel import require_positive
 from hepgof.search.networks.loss import NetworkLoss
@@ -175,7 +175,7 @@ class NetworkFits(Statistic, DropsCaches):
         purpose = "network of the data" if batch.toys is None else "network"
         rows = []
         for toy in batch.toys or range(len(batch)):
-            rng = stream(self.points.model.seed, purpose, toy)
+            rng = stream(FIXED_SEED if batch.toys is None else self.points.model.seed, purpose, toy)
             for k in range(self.starts):
                 rows.append(
                     self.network.steep(rng, self.clip, *self.box) if k % 2 else self.network.glorot(rng)

@@ -148,7 +148,7 @@ def test_tensor_draws_are_the_compiled_ones(rng, kind):
     assert (batch.data().max() > 1) == (kind == "heavy")
     np.testing.assert_array_equal(data.numpy(), batch.data())
     np.testing.assert_allclose(weights.numpy(), batch.reference(), rtol=1e-5)
-    np.testing.assert_allclose(yields.numpy(), batch.reference(of="mass"), rtol=1e-5)
+    np.testing.assert_allclose(yields.numpy(), batch.reference(of="yields"), rtol=1e-5)
 
 
 def test_published_null_matches_the_authors_toys(public_data):

@@ -41,7 +41,7 @@ def frozen(reference, method):
 def plain_loss(fits, batch):
     """The loss of the batch's one toy, event by event."""
     model, size = batch.model, fits.network.size
-    weights, yields = (torch.tensor(batch.reference(of=of)[0]).double() for of in ("weights", "mass"))
+    weights, yields = (torch.tensor(batch.reference(of=of)[0]).double() for of in ("weights", "yields"))
     center, precision = torch.tensor(batch.constraint.center[0]), torch.tensor(batch.constraint.precision[0])
     pool, data = (
         (torch.tensor(fits.points.scaled(x)), torch.tensor(model.response.columns(x)).double())

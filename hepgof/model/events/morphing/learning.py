@@ -1,60 +1,33 @@
-"""Learning the δ from varied samples.
+"""Learning a smooth log ratio from varied samples.
 
 At each end of a variation, log r is the function of the smooth basis whose reweighting gives the nominal
-the varied sample's moments. Its odd part in ν gives δ1 and its even part δ2. Each coefficient is shrunk by
+the varied sample's moments. It has an odd part in ν and an even one. Each coefficient is shrunk by
 the ratio of its signal to its noise, which is measured between random groups of events; an event and its
-shifted copy share a group, so their common fluctuation cancels. What noise remains goes into the toys.
+shifted copy share a group, so their common fluctuation cancels.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse, special
 
 from hepgof.inputs.sample import weights_of
-from hepgof.inputs.simulation import Side, Simulation, Variation
-from hepgof.model.events.response import Response, constant
-from hepgof.model.events.smooth import SmoothBasis
+from hepgof.inputs.simulation import Side
+from hepgof.model.events.morphing.smooth import SmoothBasis
 from hepgof.numerics.minimise import minimise
 from hepgof.numerics.neighbourhoods import Neighbourhoods, effective_size
-from hepgof.numerics.randomness import stream
+from hepgof.numerics.randomness import fixed_stream
 from hepgof.types import Array
 
-_GROUPS = 32
+_GROUPS = 32  # they give each variance to a quarter of itself
 _TRAINING = 24  # groups; the others are held out for the check
 _NODES = 100_000  # nominal events that stand for all in the non-linear part of the fit
-_ROWS = 8192
+_ROWS = 8192  # whose functions are computed at once
 _INDEPENDENT = 0.3  # of the nominal's own variance; two other samples of its size give 0.5
+_ALONE = 16  # the χ², 4σ, from which a coefficient is judged apart from its family
 _VISIBLE = 0.12  # the χ² that an effect of one standard error would add to the data
-
-
-def learn_response(
-    simulation: Simulation, yields: Array, names: Sequence[str], seed: int, floating: bool
-) -> Response:
-    """The response to the parameters `names`, and to a last, free normalisation if `floating`."""
-    size = len(names) + floating
-    learner = _Learner(simulation, yields, seed) if simulation.variations else None
-    count = len(learner.basis.family) if learner else 1
-    matrix, variance = np.zeros((2, count, 2 * size))
-    matrix[0, len(names) : size] = 1
-    for name, norm in simulation.norms:
-        matrix[0, names.index(name)] += norm
-    if learner is None:
-        return Response(constant, matrix[:, :size], np.empty(0, np.intp))
-    checks: dict[str, Any] = {}
-    for variation in simulation.variations:
-        parts, errors, check = learner.fit(variation)
-        columns = [names.index(variation.name), size + names.index(variation.name)]
-        per_sigma = np.array([1 / variation.at, 2 / variation.at**2])
-        matrix[:, columns] += parts.T * per_sigma
-        variance[:, columns] += errors.T * per_sigma**2
-        checks[variation.name] = min(check, checks.get(variation.name, check), key=lambda c: c["pvalue"])
-    curved = np.flatnonzero(matrix[:, size:].any(axis=0))
-    used = np.flatnonzero(matrix.any(axis=1) | (np.arange(count) == 0))
-    keep = np.ix_(used, [*range(size), *(size + curved)])
-    return Response(learner.basis.only(used), matrix[keep], curved, np.sqrt(variance[keep]), checks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,16 +39,12 @@ class _End:
     moments: Array  # (groups, functions): varied minus nominal, over the nominal's yield
 
 
-class _Learner:
-    """What the fits of all variations share."""
+class Learner:
+    """What the fits of all variations of some weighted events share."""
 
-    def __init__(self, simulation: Simulation, yields: Array, seed: int) -> None:
-        self.x, self.weights, self.expected = (
-            simulation.sample.values,
-            simulation.weights,
-            simulation.expected,
-        )
-        self.rng = stream(seed, "response")
+    def __init__(self, x: Array, weights: Array, yields: Array) -> None:
+        self.x, self.weights, self.expected = x, weights, float(weights.sum())
+        self.rng = fixed_stream("response")
         order = self.rng.permutation(len(self.x))
         self.groups = np.empty(len(self.x), np.intp)
         self.groups[order] = np.arange(len(self.x)) % _GROUPS
@@ -86,12 +55,21 @@ class _Learner:
         )
         self.nodes = self.functions[nodes]
         self.yields = (yields[nodes] / yields[nodes].sum()).astype(np.float32)
-        self.cells = Neighbourhoods.of(self.x[nodes], self.weights[nodes], smallest=400, depth=6)
-        self.cell = self.cells(self.x)
+        self.node_rows = nodes
 
-    def fit(self, variation: Variation) -> tuple[Array, Array, dict[str, Any]]:
-        """The odd and even parts of log r at `variation.at`, their variances, and the held-out check."""
-        ends = {sign: self._end(side) for sign, side in variation.sides.items()}
+    def slope(self, sides: dict[int, Side]) -> Array:
+        """The odd part of log r for two sides that are so close that it is linear."""
+        by_group = (self._end(sides[1]).moments - self._end(sides[-1]).moments)[:, None] / 2
+        moments = by_group.sum(axis=0)
+        return (moments * self._trust(moments, self._noise(by_group)))[0]
+
+    def fit(self, sides: dict[int, Side], doubtful: bool = False) -> tuple[Array, Array, dict[str, Any]]:
+        """The odd and even parts of log r at the sides, their variances, and the held-out check.
+
+        Args:
+            doubtful: An odd part that the samples do not show may still be there, and gets its variance.
+        """
+        ends = {sign: self._end(side) for sign, side in sides.items()}
         # `mix` takes the two parts to log r at each end. With one end there is no even part.
         mix = np.array([[sign, len(ends) - 1] for sign in ends], dtype=float)
         by_group = np.einsum("ek,egp->gkp", mix, [end.moments for end in ends.values()]) / len(ends)
@@ -108,7 +86,9 @@ class _Learner:
         left = by_group - np.einsum("ek,egp->gkp", mix, predicted) / len(ends)
         noise = self._noise(left)
         trust = self._trust(parts + left.sum(axis=0), noise) * [[1], [len(ends) - 1]]
-        trust[0, self._unresolved(noise[0])] = 1
+        if doubtful:
+            trust[0] = np.maximum(trust[0], self._mean_trust((parts + left.sum(axis=0))[0], noise[0]))
+            trust[0, self._unresolved(noise[0])] = 1
         return self._solve(mix, by_group.sum(axis=0), trust), trust * noise, check
 
     def _unresolved(self, noise: Array) -> Array:
@@ -146,7 +126,7 @@ class _Learner:
     def _trust(self, estimate: Array, noise: Array) -> Array:
         """The share of each estimate that is signal: from its family, or from itself where it stands out."""
         power = estimate**2 / noise
-        alone = power > 16
+        alone = power > _ALONE
         members = self._family_mean(1.0 * ~alone) * np.bincount(self.basis.family)[self.basis.family]
         family = self._family_mean(power * ~alone) / np.maximum(self._family_mean(1.0 * ~alone), 1e-9)
         members = np.maximum(members, 1)
@@ -154,6 +134,26 @@ class _Learner:
         trust = 1 - 1 / np.where(alone, power, family)
         trust[:, 0] = 1  # the change in yield is taken as stated
         return trust
+
+    def _mean_trust(self, estimate: Array, noise: Array) -> Array:
+        """The posterior mean of each family's share of signal, under a flat prior. It is never 0.
+
+        With m members whose χ² is S, one minus that share has a gamma distribution of the shape m / 2 + 1 and
+        the rate S / 2, cut off at 1 (Strawderman, Ann. Math. Statist. 42 (1971) 385).
+        """
+        shape = np.bincount(self.basis.family)[self.basis.family] / 2 + 1
+        rate = np.maximum(self._family_mean(np.minimum(estimate**2 / noise, _ALONE)), 0.3) * (shape - 1)
+        return 1 - shape / rate * special.gammainc(shape + 1, rate) / special.gammainc(shape, rate)
+
+    @cached_property
+    def cells(self) -> Neighbourhoods:
+        """Those of the held-out check."""
+        return Neighbourhoods.of(self.x[self.node_rows], self.weights[self.node_rows], smallest=400, depth=6)
+
+    @cached_property
+    def cell(self) -> Array:
+        """Of each nominal event."""
+        return self.cells(self.x)
 
     def _solve(self, mix: Array, moments: Array, trust: Array) -> Array:
         used = np.flatnonzero(trust.any(axis=0))

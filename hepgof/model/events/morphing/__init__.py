@@ -1,0 +1,1 @@
+"""The simulation at any value of the nuisances, event by event."""
