@@ -90,7 +90,7 @@ class _Process:
             rotated,
         )
         self.at, self.shape = at, model.morphing.shape(at[None])
-        x, weights = Quadrature(model.morphing.law, self.shape[0], model.expected, model.seed).fine
+        x, weights = Quadrature(model.morphing.law, self.shape[0], model.expected).fine
         steps = np.diag(0.02 * model.errors(at))[model.morphing.shaping] if len(at) else np.empty((0, 0))
         self.ends = np.clip(at + np.vstack([steps, -steps]), *model.morphing.limits)
         self.mixing = self._orthonormal(x, weights)

@@ -50,7 +50,7 @@ class Variation:
 class Simulation:
     """Independent events whose weights sum to the expected yield.
 
-    Each process's rows stand together, in an order that does not depend on the one they came in.
+    Each process's rows stand together, shuffled in a way that does not depend on the one they came in.
     """
 
     sample: Sample
@@ -166,6 +166,7 @@ class _Process:
         target, factor = np.arange(len(given)), np.ones(len(given))
         if not exact and (tied or given.ids is not None):
             target, factor = representatives(given.values, weights, given.ids, order, rank)
+        order = order[fixed_stream("order").permutation(len(order))]
         rows = order[((target == np.arange(len(given))) & (factor > 0))[order]]
         place = np.zeros(len(given), np.intp)
         place[rows] = np.arange(len(rows))

@@ -17,7 +17,6 @@ from hepgof.model.events.model import EventModel
 from hepgof.monitoring.deviations import GridToys, Scorer, run_spread
 from hepgof.monitoring.summaries import Summary
 from hepgof.monitoring.verdict import DEFAULT_FALSE_ALARM, DEFAULT_MIN_EVENTS, Verdict, checked_rate
-from hepgof.numerics.ordering import ranked
 from hepgof.numerics.randomness import seed_from, stream
 from hepgof.types import Array, Progress
 
@@ -85,8 +84,8 @@ class Monitor:
         whole = join(runs)
         chosen = stream(seed, "pool").choice(len(whole), min(len(whole), _MOST_POOLED), replace=False)
         largest = min(len(chosen) // 4, _MOST_DRAWN)
-        chosen = chosen[ranked(whole.values[chosen].T)[0]]  # the order of the model's pool
-        model = EventModel(Reference(Sample(whole.values[chosen]), size=largest, exact=True), seed)
+        model = EventModel(Reference(Sample(whole[chosen], ids=chosen), size=largest, exact=True), seed)
+        chosen = np.asarray(model.simulation.sample.ids)  # in the pool's order
         summary = Summary.of(model.pool.x[model.set_aside], stream(seed, "centres"))
 
         used = np.ones(len(whole), bool)

@@ -21,7 +21,7 @@ from hepgof.model.density.quadrature import Quadrature
 from hepgof.model.events.batches import Cells, Locate
 from hepgof.numerics.fitting import conditional_errors
 from hepgof.numerics.gaussian import GaussianTerm
-from hepgof.numerics.randomness import stream
+from hepgof.numerics.randomness import fixed_stream
 from hepgof.types import Array
 
 TYPICAL_EVENTS = 2**17  # the most that stand for a toy when errors are measured; that takes under a second
@@ -102,9 +102,7 @@ class Density(Model, DropsCaches):
     @cached_property
     def quadrature(self) -> Quadrature:
         """Points for integrals over the law, near `center`."""
-        return Quadrature(
-            self.morphing.law, self.morphing.shape(self.center[None])[0], self.expected, self.seed
-        )
+        return Quadrature(self.morphing.law, self.morphing.shape(self.center[None])[0], self.expected)
 
     @cached_property
     @np.errstate(all="ignore")
@@ -158,7 +156,7 @@ class Density(Model, DropsCaches):
         return max(1, round(self.yields(at[None])[0]))
 
     def _sample(self, purpose: str, n: int, at: Array) -> Array:
-        return self.morphing.law.sample(stream(self.seed, purpose), n, self.morphing.shape(at[None])[0])
+        return self.morphing.law.sample(fixed_stream(purpose), n, self.morphing.shape(at[None])[0])
 
     @cached_property
     def _errors(self) -> dict[bytes, Array]:

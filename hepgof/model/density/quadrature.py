@@ -8,7 +8,7 @@ import numpy as np
 
 from hepgof.distributions.distribution import Distribution
 from hepgof.lazy import DropsCaches
-from hepgof.numerics.randomness import stream
+from hepgof.numerics.randomness import fixed_stream
 from hepgof.types import Array
 
 _COARSE = 2**13  # points that are reweighted for each toy, so that they cost as much as a toy's own events
@@ -23,18 +23,17 @@ class Quadrature(DropsCaches):
     law: Distribution
     center: Array  # (P,)
     events: float  # how many data events are expected
-    seed: int
 
     @cached_property
     def fine(self) -> tuple[Array, Array]:
         """Points and their weights, enough that their error is small beside the data's."""
         wanted = np.clip(_FINE_PER_EVENT * self.events, 2**15, max(_MOST_VALUES / self.law.dimension, 2**15))
-        return self.law.nodes(stream(self.seed, "fine nodes"), 2 ** round(np.log2(wanted)), self.center)
+        return self.law.nodes(fixed_stream("fine nodes"), 2 ** round(np.log2(wanted)), self.center)
 
     @cached_property
     def coarse(self) -> tuple[Array, Array]:
         """Fewer points and their weights."""
-        return self.law.nodes(stream(self.seed, "coarse nodes"), _COARSE, self.center)
+        return self.law.nodes(fixed_stream("coarse nodes"), _COARSE, self.center)
 
     @np.errstate(all="ignore")
     def ratios(self, x: Array, p: Array) -> Array:

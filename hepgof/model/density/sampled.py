@@ -14,7 +14,7 @@ from hepgof.model.density.morphing import Morphing
 from hepgof.model.events.batches import EventBatch
 from hepgof.model.events.model import EventModel
 from hepgof.model.events.response import Response
-from hepgof.numerics.randomness import stream
+from hepgof.numerics.randomness import fixed_stream
 from hepgof.types import Array
 
 _LARGEST_LOG_RATIO = 10  # over one step; a support that moves would make it infinite
@@ -35,9 +35,7 @@ class SampledDensity(EventModel):
         self.origin = origin = _origin(model)
         # 20 times the data adds 5% to their variance; from 40,000 events on, time allows only 5 times.
         count = int(np.clip(20 * model.expected, 20_000, max(200_000, min(5 * model.expected, 5_000_000))))
-        x = morphing.law.sample(
-            stream(model.seed, "events of the density"), count, morphing.shape(origin[None])[0]
-        )
+        x = morphing.law.sample(fixed_stream("events of the density"), count, morphing.shape(origin[None])[0])
         total = float(model.yields(origin[None])[0])
         size = None if model.tests_rate else round(total)
         events = Reference(

@@ -6,6 +6,8 @@ in every group's density, so that where a process of large weights has no simula
 nothing else explains can be its own.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.optimize import brentq
 
@@ -15,34 +17,73 @@ from hepgof.numerics.randomness import fixed_stream
 from hepgof.numerics.scaling import Scaling
 from hepgof.types import Array
 
-_SWEEPS = 5  # the first has the simulation alone; with one only, a thin process's tail rejects 11% for 5%
+_SWEEPS = 3  # the first has the simulation alone; more change nothing in the study
+_UNSEEN = 3  # events of each group that could be anywhere: the 95% upper limit where none is seen
 _STEP = 2.0  # between the weights of neighbouring groups
 _LIGHTEST = 1 / 8  # of a process's mean weight; lighter events add so little variance that they are one group
 _MOST_PROCESSES = 24  # that are told apart, the noisiest first
+_HEAVIEST = 10  # weights of a process that show its tail
+_BEYOND = 4  # times the largest weight: the median of those beyond it, by yield, at the tail index 3/2
 
 
-def draw_donors(pool: Pool, data: Array) -> Array:
-    """For each data event, a row of the simulation's pool."""
+@dataclass(frozen=True, eq=False)
+class Donors:
+    """For each data event, a row of the simulation's pool, and a factor on that row's weight."""
+
+    rows: Array
+    factors: Array
+
+
+def draw_donors(pool: Pool, data: Array) -> Donors:
+    """The donors of these data."""
     rng, usable = fixed_stream("donors"), np.flatnonzero(pool.yields > 0)
-    x, yields = pool.x[usable], pool.yields[usable]
-    variances = pool.weights[usable] ** 2 / yields  # that one data event's worth of the event adds
-    group = _groups(pool.process[usable], yields, variances)
-    if not group.any() or not len(data):
-        return usable[rng.choice(len(usable), len(data), p=yields / yields.sum())]
-    both = np.concatenate([x, data])
-    scaling, targets = (
-        Scaling.of(both[:: 1 + len(both) // 20_000]),
-        _totals(group, yields, variances, len(data)),
-    )
-    rows = np.arange(len(x))
+    if not len(data) or (np.ptp(pool.weights[usable]) == 0 and np.ptp(pool.process[usable]) == 0):
+        return Donors(usable[rng.integers(len(usable), size=len(data))], np.ones(len(data)))
+    source, factors, counts = _with_unseen(pool, usable)
+    x, yields = pool.x[source], pool.yields[source] * factors
+    variances = (pool.weights[source] * factors) ** 2 / yields  # that one data event's worth of it adds
+    group = _groups(pool.process[source], yields * counts, variances)
+    if not group.any():
+        rows = rng.choice(len(x), len(data), p=yields * counts / (yields @ counts))
+        return Donors(source[rows], factors[rows])
+    both, counts = np.concatenate([x, data]), np.append(counts, np.ones(len(data)))
+    scaling, rows = Scaling.of(both[:: 1 + len(both) // 20_000]), np.arange(len(x))
+    targets = _totals(group, yields * counts[rows], variances, len(data))
+    events = np.bincount(group, yields) ** 2 / np.bincount(group, yields**2)
+    hidden = targets / targets.sum() * _UNSEEN / (_UNSEEN + events) * (np.bincount(group, factors > 1) == 0)
     for sweep in range(_SWEEPS):
         chances = yields[rows] / (1 + yields[rows]) if sweep else yields
-        mixture = Mixture.of(scaling, both[: len(rows)], chances, group[rows])
+        mixture = Mixture.of(scaling, both[: len(rows)], chances * counts[: len(rows)], group[rows])
         densities, near = mixture.densities(data, rng.random(len(data)))
         shares = mixture.matched(densities, np.ones(len(data)), targets).shares(densities)
+        if not sweep:
+            blind = shares  # its wide kernels reach the tails, from which the data's narrow ones draw away
+        shares = (shares + blind) / 2 * (1 - hidden.sum()) + hidden
         chosen = (shares.cumsum(axis=1)[:, :-1] < rng.random((len(data), 1))).sum(axis=1)
         rows = np.append(rows[: len(x)], rows[near[np.arange(len(data)), chosen]])
-    return usable[rows[len(x) :]]
+    return Donors(source[rows[len(x) :]], factors[rows[len(x) :]])
+
+
+def _with_unseen(pool: Pool, rows: Array) -> tuple[Array, Array, Array]:
+    """These rows, then stand-ins for weights beyond each process's largest: rows, factors and event counts.
+
+    Under a Pareto tail of the shape k, which is Hill's estimate from the heaviest events, those weights hold
+    k / (1 - k) times the yield of the largest. They are put where the heaviest are.
+    """
+    parts = [(rows, np.ones(len(rows)), np.ones(len(rows)))]
+    for process in np.unique(pool.process[rows]):
+        own = rows[pool.process[rows] == process]
+        if len(own) > 2 * _HEAVIEST:
+            top = own[np.argpartition(-np.abs(pool.weights[own]), np.arange(_HEAVIEST + 1))[: _HEAVIEST + 1]]
+            sizes = np.abs(pool.weights[top])
+            shape = min(float(np.log(sizes[:-1] / sizes[-1]).mean()), 0.75)
+            if shape > 0.2:  # a lighter tail adds under a quarter of an event
+                factors = _BEYOND * sizes[0] / sizes[:_UNSEEN]
+                parts.append(
+                    (top[:_UNSEEN], factors, np.full(_UNSEEN, shape / (1 - shape) / _BEYOND / _UNSEEN))
+                )
+    source, factors, counts = (np.concatenate(part) for part in zip(*parts, strict=True))
+    return source, factors, counts
 
 
 def _groups(process: Array, yields: Array, variances: Array) -> Array:
@@ -57,11 +98,11 @@ def _groups(process: Array, yields: Array, variances: Array) -> Array:
 def _totals(group: Array, yields: Array, variances: Array, count: int) -> Array:
     """The likeliest yields of the groups, given their simulation and that `count` events came of them.
 
-    A group of yield Y and weight s gets Y / (1 - λ s), with one λ for all (Barlow and Beeston, Comput. Phys.
+    A group of yield Y and weight s gets Y / (1 - λ (1 + s)), with one λ for all (Barlow and Beeston, Comput. Phys.
     Commun. 77 (1993) 219). So an excess of the data goes to the groups that are known least well.
     """
     totals = np.bincount(group, yields)
-    weights = np.bincount(group, yields * variances) / totals
+    weights = 1 + np.bincount(group, yields * variances) / totals
 
     def spread(room: float) -> Array:
         return totals / (1 + np.expm1(room) * weights / weights.max())

@@ -80,7 +80,9 @@ class Holes:
                 inside = (data[:, j] > ends[0]) & (data[:, j] < ends[1])
                 if _chance(places[g], inside.sum(), inner[g], weight) < _WORTH_A_LOOK:
                     pool = self.expansion.pool
-                    weights = pool.yields[draw_donors(pool, data)] if weights is None else weights
+                    if weights is None:
+                        donors = draw_donors(pool, data)
+                        weights = pool.yields[donors.rows] * donors.factors
                     chance = float(
                         _chance(places[g], inside.sum(), inner[g], max(weight, weights[inside].max()))
                     )

@@ -17,7 +17,7 @@ from hepgof.model.auxiliary.measurements import fit_auxiliary
 from hepgof.model.base import Batch, Model, Observation
 from hepgof.model.events.batches import Cells, EventBatch, Locate
 from hepgof.model.events.data_fit import Step, expand_at_fit, fit_response, require_learned
-from hepgof.model.events.donors import draw_donors
+from hepgof.model.events.donors import Donors, draw_donors
 from hepgof.model.events.expansion import Expansion
 from hepgof.model.events.holes import Holes
 from hepgof.model.events.morphing.morphing import Morphing
@@ -166,7 +166,7 @@ class EventModel(Model, DropsCaches):
             return self
         chances = self.pool.yields / self.pool.yields.sum()
         rows = fixed_stream("rehearsal").choice(len(self.pool), round(self.expected), p=chances)
-        return self._pooled(self.pool.x[rows], self.expansion, rows)
+        return self._pooled(self.pool.x[rows], self.expansion, Donors(rows, np.ones(len(rows))))
 
     def with_events(self, batch: Batch, events: Ragged, instead: bool) -> EventBatch:
         assert isinstance(batch, EventBatch) and isinstance(batch.chosen, Picks)
@@ -227,10 +227,11 @@ class EventModel(Model, DropsCaches):
         self.require_data(sample)
         return sample
 
-    def _pooled(self, data: Array, expansion: Expansion, donors: Array) -> "EventModel":
+    def _pooled(self, data: Array, expansion: Expansion, donors: Donors) -> "EventModel":
         """The model whose toys permute these data with the expansion's events."""
         pooled = copy.copy(self)
-        pooled.expansion, pooled.donors, pooled.pool = expansion, donors, expansion.pool.joined(data, donors)
+        pooled.expansion, pooled.donors = expansion, donors.rows
+        pooled.pool = expansion.pool.joined(data, donors.rows, donors.factors)
         pooled.data_digest = hashlib.sha256(data.tobytes()).hexdigest()
         pooled.scheme = "permutations of the data and the simulation"
         pooled.set_aside = pooled._choose_set_aside()

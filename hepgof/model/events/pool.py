@@ -52,13 +52,12 @@ class Pool:
         sizes = np.abs(self.weights)
         return (1 + self.yields / np.where(sizes > 0, sizes, 1)) / 2
 
-    def joined(self, data: Array, donors: Array) -> "Pool":
-        """This pool, then the data, each with the weight and the process of its row in `donors`."""
-        rows = np.append(np.arange(len(self)), donors)
+    def joined(self, data: Array, donors: Array, factors: Array) -> "Pool":
+        """This pool, then the data, each with its donor's process and `factors` times its weight."""
+        rows, factors = np.append(np.arange(len(self)), donors), np.append(np.ones(len(self)), factors)
         cell = None if self.sign_cell is None else self.sign_cell[rows]
-        return Pool(
-            np.concatenate([self.x, data]), self.weights[rows], self.yields[rows], self.process[rows], cell
-        )
+        weights, yields = self.weights[rows] * factors, self.yields[rows] * factors
+        return Pool(np.concatenate([self.x, data]), weights, yields, self.process[rows], cell)
 
 
 def _yields(weights: Array, cell: Array) -> Array:

@@ -88,7 +88,7 @@ class _Column:
         if self.fixed[1]:
             used[np.searchsorted(sources, self.old[-1], "right") :] = False
         if used.sum() < len(used) / 2 or not values[used].sum() > 0:
-            return np.inf
+            return 1e30
         scale = self.values[used].sum() / values[used].sum()
         variances = self.squares + scale**2 * (squares + self.weight**2)
         return float(((self.values - scale * values) ** 2 / variances)[used].sum() - used.sum())
