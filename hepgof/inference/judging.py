@@ -114,8 +114,8 @@ def with_holes(result: Result, holes: "Holes", data: Array) -> Result:
     if hole is None or hole.chance > _HOLE_SHARE / (result.toys + 1):
         return result
     note = (
-        f"{hole.events} data events have {hole.feature} between {hole.low:.6g} and {hole.high:.6g}, where the "
-        f"simulation has none; the chance of that is at most {hole.chance:.2g}."
+        f"{hole.events} data events have {hole.feature} between {hole.low:.6g} and {hole.high:.6g}, where "
+        f"the simulation has none; the chance of that is at most {hole.chance:.2g}."
     )
     result = replace(result, notes=(*result.notes, note))
     if result.is_bound:

@@ -63,7 +63,7 @@ class Table:
 class Job:
     """Everything that turns toy numbers into statistics."""
 
-    model: Model
+    model: Any  # a `Model`, or anything else with its `draw` and `batch_size`
     statistics: Sequence[Statistic]
     at: Array
     injection: Callable[[Model, Batch], Batch] | None = None  # changes each batch's data

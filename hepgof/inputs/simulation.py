@@ -90,7 +90,7 @@ def read_simulation(reference: Reference) -> Simulation:
     nominal = {name: _Process.of(weighted(part, name), reference.exact) for name, part in parts.items()}
     if (merged := sum(len(part.given) - len(part.events) for part in nominal.values())) > 0.01 * events:
         notes.append(
-            f"{merged:,} simulated rows repeat another or share its id, so each such group counts as one event."
+            f"{merged:,} simulated rows repeat another or share its id, so each such group is one event."
         )
     sample = (
         join([part.events for part in nominal.values()])

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from hepgof.method import Statistic, Values
-from hepgof.model.events.batches import EventBatch
+from hepgof.monitoring.good_batches import GoodBatch
 from hepgof.monitoring.summaries import Encoded, Summary
 from hepgof.numerics.randomness import per_toy
 from hepgof.types import Array
@@ -76,13 +76,12 @@ class GridToys(Statistic):
         self.sizes, self.spread = sizes, spread
         self.channels = tuple(f"{k} at {size}" for size in sizes for k in range(len(scorer.summary.starts)))
 
-    def __call__(self, batch: EventBatch) -> Values:
-        assert batch.picks is not None and batch.toys is not None
+    def __call__(self, batch: GoodBatch) -> Values:
+        assert batch.toys is not None
         summary, toys, sizes = self.scorer.summary, len(batch), self.sizes[:, None]
         # Beyond the largest draw u is Gaussian enough that the same noise serves.
         drawn, which = np.unique(np.minimum(self.sizes, self.scorer.largest), return_inverse=True)
-        rows = batch.picks.values.reshape(toys, -1)
-        raw = [[summary.add(self.pool[part]) for part in np.split(toy, drawn)[:-1]] for toy in rows]
+        raw = [[summary.add(self.pool[part]) for part in np.split(toy, drawn)[:-1]] for toy in batch.rows]
         n = drawn[:, None]
         means = summary.functions(np.cumsum(raw, axis=1)) / n
         u = ((means - self.mean) * np.sqrt(n / (1 - n / self.count)))[:, which]
@@ -92,7 +91,7 @@ class GridToys(Statistic):
             own = self.spread[np.array(batch.toys) % runs][:, None]
             others = ((runs - 1) * scorer.between - own**2) / (runs - 2)
             scorer = replace(scorer, between=np.maximum(others, 0))
-            stretch = per_toy(batch.model.seed, "run spread", batch.toys, self._stretch)
+            stretch = per_toy(batch.seed, "run spread", batch.toys, self._stretch)
             u += np.sqrt(sizes) * stretch[:, None, None] * own
         parts = np.broadcast_arrays(*scorer(u, sizes))
         return Values(*(part.reshape(toys, -1) for part in parts))

@@ -10,11 +10,10 @@ import numpy as np
 from hepgof.errors import HepgofError
 from hepgof.inference.pvalues import rank
 from hepgof.inference.toys import Job, throw
-from hepgof.inputs.reference import Reference
 from hepgof.inputs.sample import Sample, join
 from hepgof.io import storage
-from hepgof.model.events.model import EventModel
 from hepgof.monitoring.deviations import GridToys, Scorer, run_spread
+from hepgof.monitoring.good_batches import GoodBatches
 from hepgof.monitoring.summaries import Summary
 from hepgof.monitoring.verdict import DEFAULT_FALSE_ALARM, DEFAULT_MIN_EVENTS, Verdict, checked_rate
 from hepgof.numerics.randomness import seed_from, stream
@@ -84,9 +83,8 @@ class Monitor:
         whole = join(runs)
         chosen = stream(seed, "pool").choice(len(whole), min(len(whole), _MOST_POOLED), replace=False)
         largest = min(len(chosen) // 4, _MOST_DRAWN)
-        model = EventModel(Reference(Sample(whole[chosen], ids=chosen), size=largest, exact=True), seed)
-        chosen = np.asarray(model.simulation.sample.ids)  # in the pool's order
-        summary = Summary.of(model.pool.x[model.set_aside], stream(seed, "centres"))
+        model, pool = GoodBatches(len(chosen), largest, seed), whole.values[chosen]
+        summary = Summary.of(pool[model.set_aside], stream(seed, "centres"))
 
         used = np.ones(len(whole), bool)
         used[chosen[model.set_aside]] = False
@@ -101,10 +99,10 @@ class Monitor:
         sizes = (
             np.geomspace(smallest, events, int(np.ceil(np.log2(events / smallest))) + 1).round().astype(int)
         )
-        pickable = np.delete(model.pool.x, model.set_aside, axis=0)
+        pickable = np.delete(pool, model.set_aside, axis=0)
         mean = summary.sums(pickable) / len(pickable)
-        statistic = GridToys(scorer, summary.encode(model.pool.x), mean, len(pickable), sizes, shifts)
-        table = throw(Job(model, [statistic], model.auxiliary.values), range(toys), executor, progress)
+        statistic = GridToys(scorer, summary.encode(pool), mean, len(pickable), sizes, shifts)
+        table = throw(Job(model, [statistic], np.empty(0)), range(toys), executor, progress)
         null = np.ascontiguousarray(table.standard.reshape(toys, len(sizes), -1).swapaxes(0, 1))
         mean = sums.sum(axis=0) / events
         return cls(whole.names, false_alarm, min_events, events, len(shifts), seed, sizes, null, mean, scorer)

@@ -14,7 +14,7 @@ from hepgof.model.base import Batch
 from hepgof.model.events.batches import Cells, EventBatch
 from hepgof.model.events.draws import Drawer
 from hepgof.model.events.model import EventModel
-from hepgof.model.events.sampler import Picks
+from hepgof.model.sampling.sampler import Picks
 from hepgof.numerics.device import basis_memory, find_device, serial_numpy, tensor, workspace
 from hepgof.numerics.likelihood import Likelihood, invert
 from hepgof.numerics.minimise import Minimum

@@ -121,5 +121,5 @@ def test_several_methods_print_the_local_asymptotic_pvalue():
 
 @pytest.mark.parametrize("weights", [None, np.full(20, 100.0)])
 def test_too_few_events_of_equal_weight_are_refused(weights, rng):
-    with pytest.raises(HepgofError, match=r"worth 20\.0 effective events.* needs 400"):
+    with pytest.raises(HepgofError, match=r"worth 20\.0 effective events.* needs 40;"):
         run(rng.normal(size=2000), Reference(Sample(rng.normal(size=20), weights), expected=2000))

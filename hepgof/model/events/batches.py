@@ -10,8 +10,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from hepgof.model.base import Batch
-from hepgof.model.events import sampling
-from hepgof.model.events.sampler import Picks, key_of
+from hepgof.model.sampling import loops
+from hepgof.model.sampling.sampler import Picks, key_of
 from hepgof.numerics.likelihood import Likelihood, invert
 from hepgof.numerics.ragged import Ragged
 from hepgof.types import Array
@@ -107,11 +107,11 @@ class EventBatch(Batch):
         """(B, cells): the data's counts. Without `cells`, the `extra` events are not among them."""
         out = self._zeros(cells)
         if self.picks is not None:
-            sampling.add_picks(out, self.picks.values, self.picks.offsets, *_placed(cells), _NO_FLOATS)
+            loops.add_picks(out, self.picks.values, self.picks.offsets, *_placed(cells), _NO_FLOATS)
         if self.extra is not None and cells is not None:
             rows = np.arange(len(self.extra.values), dtype=np.int32)
             placed = Cells.of(self.extra.values, cells.size, cells.locate)
-            sampling.add_picks(out, rows, self.extra.offsets, *_placed(placed), _NO_FLOATS)
+            loops.add_picks(out, rows, self.extra.offsets, *_placed(placed), _NO_FLOATS)
         return out
 
     def reference(
@@ -161,7 +161,7 @@ class EventBatch(Batch):
         redrawn = of == "weights" and self.toys is not None and pool.positive is not None
         if redrawn and self.toys is not None and pool.positive is not None and not self.model.exact:
             key, sizes = key_of(self.model.seed, "signs"), np.abs(pool.weights) * self.stay
-            sampling.add_signed(out, key, self.toys.start, *removed, *_placed(cells), sizes, pool.positive)
+            loops.add_signed(out, key, self.toys.start, *removed, *_placed(cells), sizes, pool.positive)
         else:  # an exact reference's toys are drawn from the mass, so they are compared with it
             of = "yields" if redrawn or (of == "weights" and pool.positive is None) else of
             kept = self.chosen.sampler.kept if isinstance(self.chosen, Picks) else {}
@@ -170,13 +170,13 @@ class EventBatch(Batch):
                 kept[of] = values**2 if of == "squares" else values, WeakKeyDictionary()
             values, totals = kept[of]
             if cells is None:
-                sampling.spread(out, values.astype(np.float32), scale, *removed)
+                loops.spread(out, values.astype(np.float32), scale, *removed)
                 return out
             if cells not in totals:
                 sums = cells.sums(values)
                 totals[cells] = sums, sums if values.min() >= 0 else cells.sums(np.abs(values))
             sums, sizes = totals[cells]
-            sampling.add_picks(out, *removed, *_placed(cells), values)
+            loops.add_picks(out, *removed, *_placed(cells), values)
             np.subtract(sums, out, out=out)
             out *= np.abs(out) > 1e-11 * sizes  # an emptied cell holds 0, not what rounding leaves
         out *= scale.astype(out.dtype)[:, None]

@@ -30,7 +30,7 @@ class Step:
 def fit_response(
     expansion: Expansion, data: Array, constraint: GaussianTerm, held: Array | None = None
 ) -> Step:
-    """The likeliest parameters, given the data and the auxiliary `constraint`, with those `held` at the origin.
+    """The likeliest parameters, given the data and the auxiliary `constraint`, with those `held` left out.
 
     Where up and down lie on one side of the nominal, the likelihood has a minimum on each side of ν = 0 and
     may be flat there, so such a parameter is also started from either side.
@@ -67,7 +67,8 @@ def fit_response(
     if not np.isfinite(value):
         name = expansion.morphing.names[int(np.abs(np.nan_to_num(nu[:count])).argmax())]
         raise HepgofError(
-            f"the fit of the nuisances to the data did not converge; fix or constrain {name!r}, which went furthest"
+            f"the fit of the nuisances to the data did not converge; fix or constrain {name!r}, "
+            "which went furthest"
         )
     hessian = (
         response.information(columns, pool.yields, nu) + constraint.widened(len(nu) - count).precision[0]
@@ -92,9 +93,10 @@ def expand_at_fit(
     expansion, step, gain = nominal, first, first.gain
     largest = np.abs(morphing.rates).max(axis=1)
     limits = np.minimum(_LARGEST_LOG_RATE / np.maximum(largest, 1e-300), FARTHEST * morphing.reach.clip(1))
+    alone = np.diag(invert(first.covariance)).clip(0.25) ** -0.5  # each error if the others were known
     for k in range(_ROUNDS):
         origin = np.clip(expansion.origin + step.nu[:count], -limits, limits)
-        origin = aligned(morphing, data, origin, sharp, constraint, wide=k == 0)
+        origin, sharp = aligned(morphing, data, origin, sharp, constraint, None if k else alone)
         if k and np.allclose(origin, expansion.origin, atol=0.01):
             break
         steps = np.sqrt(np.diag(step.covariance).clip(0.01, 1))
@@ -114,7 +116,7 @@ def require_learned(expansion: Expansion, step: Step) -> None:
         square = ((expansion.origin[k] + step.nu[k]) ** 2 + step.covariance[k, k]) / morphing.reach[k] ** 2
         if not check["ok"] and check["misfit"] * square > _MOST_MISFIT:
             raise HepgofError(
-                f"the varied events of {name!r} are not the nominal's, and differ from them in finer structure "
-                f"than can be learned (χ² = {check['chi2']:.0f} for {check['ndof']} cells); give the nominal's "
-                "own events, shifted or reweighted and with their ids, or test histograms"
+                f"the varied events of {name!r} are not the nominal's, and differ from them in finer "
+                f"structure than can be learned (χ² = {check['chi2']:.0f} for {check['ndof']} cells); give "
+                "the nominal's own events, shifted or reweighted and with their ids, or test histograms"
             )

@@ -98,8 +98,8 @@ def _groups(process: Array, yields: Array, variances: Array) -> Array:
 def _totals(group: Array, yields: Array, variances: Array, count: int) -> Array:
     """The likeliest yields of the groups, given their simulation and that `count` events came of them.
 
-    A group of yield Y and weight s gets Y / (1 - λ (1 + s)), with one λ for all (Barlow and Beeston, Comput. Phys.
-    Commun. 77 (1993) 219). So an excess of the data goes to the groups that are known least well.
+    A group of yield Y and weight s gets Y / (1 - λ (1 + s)), with one λ for all (Barlow and Beeston,
+    Comput. Phys. Commun. 77 (1993) 219). So an excess of the data goes to the groups known least well.
     """
     totals = np.bincount(group, yields)
     weights = 1 + np.bincount(group, yields * variances) / totals

@@ -1,11 +1,11 @@
-"""Toys drawn on a GPU: the hashes of `sampling` in tensor arithmetic, so the same toys."""
+"""Toys drawn on a GPU: the hashes of `loops` in tensor arithmetic, so the same toys."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from hepgof.model.events.batches import EventBatch
-from hepgof.model.events.sampler import Picks, PseudoDataSampler, key_of
+from hepgof.model.sampling.sampler import Picks, PseudoDataSampler, key_of
 from hepgof.numerics.device import tensor
 
 _LOW = 0xFFFFFFFF

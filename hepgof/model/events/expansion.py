@@ -45,8 +45,8 @@ class Expansion(DropsCaches):
         if not (total := state.weights.sum()) > 0:
             name = morphing.names[int(np.abs(origin).argmax())]
             raise HepgofError(
-                f"the data pull {name!r} to {origin[morphing.names.index(name)]:.1f}σ, where the prediction has "
-                "no events; check its variation, or give it a tighter constraint"
+                f"the data pull {name!r} to {origin[morphing.names.index(name)]:.1f}σ, where the "
+                "prediction has no events; check its variation, or give it a tighter constraint"
             )
         weights = state.weights[rows] * (size / total if size else 1)
         pool = Pool.of(state.x[rows], weights, morphing.simulation.process[state.row[rows]])
@@ -78,7 +78,7 @@ def _response(
     matrix = np.zeros((len(learner.basis.family) if learner else 1, 2 * size))
     matrix[0, count:size] = 1
     checks: dict[str, Any] = {}
-    for k in np.flatnonzero(np.isfinite(reach)):
+    for k in np.flatnonzero(np.isfinite(reach)).tolist():
         assert learner is not None
         step = reach[k] if steps is None else steps[k]
         sides = _sides(morphing, origin, pool, rows, k, step)

@@ -2,8 +2,8 @@
 
 Bases and scans are built where the simulation is, and a split puts no pseudo-data anywhere else, so holes are
 judged apart. The test is that of the permutation toys, summed exactly: with data and simulation pooled, an
-event of weight w is data with the chance q = w / (1 + w), whatever the distribution. So k data events in a row
-along one feature have the chance qᵏ, and a union bound pays for every place where such a row could be.
+event of weight w is data with the chance q = w / (1 + w), whatever the distribution. So k data events in a
+row along one feature have the chance qᵏ, and a union bound pays for every place where such a row could be.
 """
 
 from dataclasses import dataclass
@@ -47,6 +47,7 @@ class Holes:
             [x[:0], *(side.added.values for side in sides if side.added is not None)]
         )
         self.sorted = [np.sort(np.append(x[:, j], self.varied[:, j])) for j in features]
+        self.gaps = [int(np.count_nonzero(np.diff(values))) for values in self.sorted]
 
     def far_outside(self, data: Array) -> tuple[int, list[str]]:
         """How many events are well beyond the simulation's range, and in which features."""
@@ -67,9 +68,7 @@ class Holes:
             low, high = np.append(-np.inf, values)[gaps], np.append(values, np.inf)[gaps]
             spans = values[(gaps + _AROUND).clip(max=len(values) - 1)] - values[(gaps - 1 - _AROUND).clip(0)]
             inner = np.isfinite(high - low)
-            places = (
-                np.where(inner, min(len(data), np.count_nonzero(np.diff(values))), 2) * 2 * len(self.features)
-            )
+            places = np.where(inner, min(len(data), self.gaps[k]), 2) * 2 * len(self.features)
             wide = (high - low) * (1 + _WIDE / (2 * _AROUND)) > _WIDE * spans / (2 * _AROUND)
             hopeful = wide & (_chance(places, counts, inner, lightest) < _WORTH_A_LOOK)
             for g in [

@@ -24,8 +24,8 @@ from hepgof.model.events.morphing.morphing import Morphing
 from hepgof.model.events.pool import Pool
 from hepgof.model.events.rates import doubts, true_yields
 from hepgof.model.events.response import Response
-from hepgof.model.events.sampler import Picks, PseudoDataSampler, can_split
 from hepgof.model.events.sharp import find_sharp
+from hepgof.model.sampling.sampler import Picks, PseudoDataSampler, can_split, set_aside_count
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.likelihood import invert
 from hepgof.numerics.neighbourhoods import effective_size
@@ -246,8 +246,7 @@ class EventModel(Model, DropsCaches):
         n, rng = len(self.pool), fixed_stream("design")
         if self.data_digest:
             return rng.choice(n, min(n, max(20_000, self.reserve)), replace=False)
-        size = min(n // 2, max(min(n // 10, 20_000), min(n // 5, 500), self.reserve))
-        return rng.choice(n, size, replace=False)
+        return rng.choice(n, set_aside_count(n, self.reserve), replace=False)
 
     def _rates(self, at: Array, doubtful: bool = False) -> Array:
         """(replicas, N): the data events expected for each of the pool's, if the nuisances are at `at`."""

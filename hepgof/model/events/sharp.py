@@ -16,7 +16,8 @@ FARTHEST = 5.0  # σ, to which events are moved; the data of a true null go beyo
 _PROBED = 3.0  # σ, at which the response is compared with the moved events
 _BY_CHANCE = 1e-3  # that a smooth nuisance is taken for a sharp one, which only costs its blind toys
 _VISIBLE = 3.0  # the χ² that the misfit adds to data at 3σ; at 1σ it is then a third or less
-_BINS = 48
+_PINNED = 14  # the rise of G² over two of the smooth fit's errors: 4, and twice the noise of the bins
+_BINS = 32  # more would add to the noise that moving the events makes in G²
 
 
 def find_sharp(nominal: Expansion) -> Array:
@@ -24,7 +25,7 @@ def find_sharp(nominal: Expansion) -> Array:
     morphing, sharp = nominal.morphing, np.zeros(len(nominal.origin), bool)
     edges = {j: _edges(nominal.pool.x[:, j]) for k in range(len(sharp)) for j in morphing.moved(k)}
     cells = {j: np.searchsorted(cuts, nominal.pool.x[:, j]) for j, cuts in edges.items()}
-    for k in np.flatnonzero(morphing.moving):
+    for k in np.flatnonzero(morphing.moving).tolist():
         sharp[k] = not nominal.response.checks[morphing.names[k]]["ok"]
         for sign in () if sharp[k] else (1, -1):
             nu = sign * _PROBED * np.eye(nominal.response.size)[k]
@@ -60,14 +61,17 @@ def _differs(moved: State, reweighted: Array, slope: Array, column: int, edges: 
 
 
 def aligned(
-    morphing: Morphing, data: Array, nu: Array, sharp: Array, constraint: GaussianTerm, wide: bool
-) -> Array:
+    morphing: Morphing, data: Array, nu: Array, sharp: Array, constraint: GaussianTerm, errors: Array | None
+) -> tuple[Array, Array]:
     """`nu` with the sharp parameters where the moved events best match the data's fine structure.
 
     Each is fitted in turn, to the shape of every feature that it moves, in bins that grow finer towards the
-    data's own ends. A `wide` search starts from a scan of all values.
+    data's own ends. Given the smooth fit's `errors`, it starts from a scan of all values.
+
+    Returns:
+        The parameters, and those that an edge pins down far better than the smooth fit can.
     """
-    nu = nu.copy()
+    nu, pinned, wide = nu.copy(), sharp.copy(), errors is not None
     for k in np.tile(np.flatnonzero(sharp), 1 + (wide and sharp.sum() > 1)) if len(data) > 1 else ():
         loss = _Mismatch(morphing, data, nu, k, constraint)
         starts = np.append(np.arange(1 - FARTHEST, FARTHEST), nu[k]) if wide else nu[[k]]
@@ -76,7 +80,10 @@ def aligned(
         bounds = np.clip([best - reach, best + reach], -FARTHEST, FARTHEST)
         found = minimize_scalar(loss, bounds=bounds, options={"xatol": 0.01, "maxiter": 14})
         nu[k] = found.x if found.fun < min(values) else best
-    return nu
+        if errors is not None:
+            rise = np.mean([loss(nu[k] + sign * 2 * errors[k]) for sign in (1, -1)]) - min(found.fun, *values)
+            pinned[k] = rise > _PINNED * len(loss.edges)
+    return nu, pinned
 
 
 class _Mismatch:

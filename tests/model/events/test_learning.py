@@ -39,9 +39,10 @@ def test_weight_variation_at_two_sigmas_and_one_sided(rng):
         np.testing.assert_allclose(
             model.response.log_ratio(GRID, np.array([nu])), 0.05 * nu * GRID[:, 0], atol=0.02
         )
-    np.testing.assert_allclose(
-        model._true_ratio(np.array([2.0])), tilted.weights
+    own = (
+        model.expansion.morphing.at(np.array([2.0])).weights / model.pool.weights
     )  # toys use each event's own
+    np.testing.assert_allclose(np.sort(own), np.sort(tilted.weights))
 
 
 def test_nuisances_of_one_name_are_one_parameter(rng):
@@ -58,12 +59,21 @@ def test_a_variation_that_is_only_noise_teaches_little(rng):
     assert model.yields @ np.log(model.ratio(np.ones(1))) ** 2 < 2  # the χ² that it would add to the data
 
 
-def test_the_held_out_check_sees_what_was_not_learned(rng):
-    x = rng.random((60_000, 2))
-    squares = (x * 8).astype(int).sum(axis=1) % 2
-    model = model_of(x, hepgof.Nuisance("chequered", up=hepgof.Sample(x, 0.5 + squares)))
-    assert not model.response.checks["chequered"]["ok"]
-    assert "chequered" in model.notes[0]
+def test_a_variation_too_fine_to_learn_is_exact_if_paired_and_else_refused(rng):
+    def chequered(x):
+        return hepgof.Sample(x, 0.5 + (x * 8).astype(int).sum(axis=1) % 2)
+
+    x, other, data = rng.random((60_000, 2)), rng.random((60_000, 2)), chequered(rng.random((3000, 2)))
+    data = data.values[rng.random(3000) < data.weights / 1.5]
+    paired, unpaired = (
+        hepgof.Reference(x, expected=2000, nuisances=hepgof.Nuisance("squares", up=chequered(events)))
+        for events in (x, other)
+    )
+    result = hepgof.goodness_of_fit(data, paired, hepgof.LocalScan(), toys=49, rng=1)
+    assert result.pvalue > 0.05
+    assert not result.health["learned_shapes"]["squares"]["ok"]
+    with pytest.raises(hepgof.HepgofError, match=r"'squares' .* finer structure .* with their ids"):
+        hepgof.goodness_of_fit(data, unpaired, toys=9)
 
 
 def test_a_shift_is_fitted_and_is_no_signal(rng):

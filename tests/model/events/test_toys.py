@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import hepgof
+from hepgof.model.events.donors import draw_donors
 from hepgof.model.events.model import EventModel
 
 N, EXPECTED = 8000, 500
@@ -28,7 +29,9 @@ def test_split_and_permuted_toys_carry_both_fluctuations(rng, kind):
     weights = weights_of_kind(kind, rng)
     model = EventModel(hepgof.Reference(hepgof.Sample(rng.random(N), weights)), seed=1)
     assert model.blind
-    for toys in (differences(model), differences(model._pooled(rng.random((EXPECTED, 1))))):
+    data = rng.random((EXPECTED, 1))
+    pooled = model._pooled(data, model.expansion, draw_donors(model.pool, data))
+    for toys in (differences(model), differences(pooled)):
         assert (toys**2).mean() == pytest.approx((EXPECTED + weights @ weights) / 4, rel=0.07)
         assert np.abs(toys.mean()) < 0.5
 

@@ -57,6 +57,7 @@ def test_published_matches_its_formula_and_truncation_is_small(rng, d, sigma):
     method = hepgof.KernelNPLM.published(sigma=sigma, centers=400, penalty=1e-5)
     calibration = hepgof.calibrate(hepgof.Reference(x, expected=1000), method, toys=100, rng=1)
     model, null = calibration.model, calibration.null_distribution
+    x = model.pool.x
     bases = calibration.statistics[0].basis, KernelBasis.spanning(x[model.set_aside[:400]], sigma)
     for basis, tolerance in zip(bases, (0.05, null.std() / 10), strict=True):
         pool = plain.functions(basis, x)
@@ -72,7 +73,7 @@ def test_published_takes_one_pass_where_no_event_has_much_leverage(rng):
     calibration = hepgof.calibrate(hepgof.Reference(x, expected=8000), method, toys=4, rng=1)
     (statistic,) = calibration.statistics
     assert statistic.tolerance > 0.3
-    pool = plain.functions(statistic.basis, x)
+    pool = plain.functions(statistic.basis, calibration.model.pool.x)
     for toy, t in enumerate(calibration.null_distribution):
         data, weights, *_ = plain.one_toy(calibration.model, toy)
         expected = plain.published(plain.functions(statistic.basis, data), pool, weights, len(x), 1e-6)
@@ -116,7 +117,7 @@ def test_the_data_go_through_the_same_fit(rng, d):
             reference = hepgof.Reference(reference.source, expected=1000)
         calibration = hepgof.calibrate(reference, method, toys=1, rng=1)
         model, (statistic,) = calibration.model, calibration.statistics
-        batch = model.observe(data).matched
+        batch = model.against(Ragged.single(data), model.auxiliary.observed())
         weights = batch.reference()[0].astype(float)
         if isinstance(method, hepgof.PublishedNPLM):
             phi = [plain.functions(statistic.basis, x) for x in (data, model.pool.x)]
@@ -125,7 +126,8 @@ def test_the_data_go_through_the_same_fit(rng, d):
             (kernel,) = statistic.kernels
             phi = [plain.functions(kernel.basis, kernel.points.scaled(x)) for x in (data, model.pool.x)]
             expected = plain.converged(*phi, kernel.penalty, model, data, weights, weights, batch)
-        assert calibration.evaluate(data).tau == pytest.approx(expected, rel=1e-3, abs=0.05)
+        values = statistic(batch)
+        assert (values.statistic + values.delta).item() == pytest.approx(expected, rel=1e-3, abs=0.05)
 
 
 def test_a_basis_that_is_recomputed_gives_the_same(rng, monkeypatch):

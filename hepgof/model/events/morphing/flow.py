@@ -137,7 +137,7 @@ class FlowBuilder:
         return Flow(parameter, at, self.columns, ways, tuple(cuts), slots)
 
     def _read(self, sign: int, side: Side) -> tuple[Array, Array]:
-        """Note who is present and who enters. It returns the paired rows, and their change in every column."""
+        """Note who is present and who enters. It returns the paired rows, and how they change."""
         added, partner, process = side.added, side.partner, side.process
         weights, present = side.weights.copy(), side.weights != 0
         if added is None or partner is None or process is None:

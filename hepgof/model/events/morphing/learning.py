@@ -86,10 +86,13 @@ class Learner:
         left = by_group - np.einsum("ek,egp->gkp", mix, predicted) / len(ends)
         noise = self._noise(left)
         trust = self._trust(parts + left.sum(axis=0), noise) * [[1], [len(ends) - 1]]
+        variances = trust * noise
         if doubtful:
-            trust[0] = np.maximum(trust[0], self._mean_trust((parts + left.sum(axis=0))[0], noise[0]))
             trust[0, self._unresolved(noise[0])] = 1
-        return self._solve(mix, by_group.sum(axis=0), trust), trust * noise, check
+            signal = np.maximum(trust[0], self._mean_trust((parts + left.sum(axis=0))[0], noise[0]))
+            dropped = (1 - trust[0]) ** 2 * signal / np.maximum(1 - signal, 1e-12)
+            variances[0] = (trust[0] ** 2 + dropped) * noise[0]
+        return self._solve(mix, by_group.sum(axis=0), trust), variances, check
 
     def _unresolved(self, noise: Array) -> Array:
         """The lines and squares in which noise could hide an effect that the data would see.

@@ -59,7 +59,7 @@ class Morphing:
         return state
 
     def changed(self, state: State, nu: Array) -> State:
-        """A copy of `state` after the effects, other than normalisations, of the parameters that are not 0."""
+        """A copy of `state` after the effects, other than normalisations, of parameters that are not 0."""
         effects = [effect for effect in self.effects if nu[effect.parameter]]
         state = state.copy(any(len(effect.moved) for effect in effects))
         for effect in effects:
@@ -161,9 +161,9 @@ class Morphing:
         stretches, left = {}, {}
         for sign, side in sides.items():
             assert side.added is not None and side.partner is not None
-            events, partners, owners = zip(*parts[sign], strict=True)
+            samples, partners, owners = zip(*parts[sign], strict=True)
             stretch = stretches[sign] = Side(
-                weights * ~moved, join(events), np.concatenate(partners), np.concatenate(owners)
+                weights * ~moved, join(samples), np.concatenate(partners), np.concatenate(owners)
             )
             assert stretch.added is not None and stretch.partner is not None
             added = join([side.added, Sample(stretch.added, -weights_of(stretch.added))])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hepgof.lazy import DropsCaches
-from hepgof.model.events import sampling
+from hepgof.model.sampling import loops
 from hepgof.numerics.ragged import Ragged
 from hepgof.numerics.randomness import per_toy, stream
 from hepgof.types import Array
@@ -47,7 +47,7 @@ class PseudoDataSampler(DropsCaches):
     @cached_property
     def tables(self) -> Array:
         """An alias table for each replica."""
-        return np.stack([sampling.alias_table(row) for row in self.intensity])
+        return np.stack([loops.alias_table(row) for row in self.intensity])
 
     @cached_property
     def kept(self) -> dict[str, Any]:
@@ -84,7 +84,7 @@ class Picks:
     def rows(self) -> Ragged:
         """The picks."""
         tables, copies, replace = self.sampler.tables, self.sampler.copies, self.sampler.replace
-        return Ragged(*sampling.pick(self.key, self.first, self.draws, self.wanted, tables, copies, replace))
+        return Ragged(*loops.pick(self.key, self.first, self.draws, self.wanted, tables, copies, replace))
 
 
 def can_split(rates: Array) -> bool:
@@ -93,6 +93,11 @@ def can_split(rates: Array) -> bool:
     heavy = rates[rates > _LIKELIEST]
     odds = rates @ (chance / (1 - chance)) / rates.sum()
     return bool(odds <= _MOST_ODDS and (2 * heavy**2 - heavy).sum() <= _MOST_MISMATCH * rates.sum())
+
+
+def set_aside_count(events: int, wanted: int = 0) -> int:
+    """How many events are never pseudo-data: a tenth, up to 20,000, or a fifth of a small sample."""
+    return min(events // 2, max(min(events // 10, 20_000), min(events // 5, 500), wanted))
 
 
 def key_of(seed: int, purpose: str) -> np.uint64:

@@ -1,0 +1,1 @@
+"""Drawing pseudo-data from a pool of events, the same on any device."""
