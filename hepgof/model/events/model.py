@@ -180,9 +180,8 @@ class EventModel(Model, DropsCaches):
 
     def adopt(self, batch: Batch) -> EventBatch:
         """The batch of a model whose `as_events` this is, against this pool."""
-        if isinstance(batch, EventBatch):
-            return batch
-        return self.against(batch.recentred, batch.constraint, batch.toys)  # type: ignore[attr-defined]
+        assert isinstance(batch, EventBatch)
+        return batch
 
     def against(self, events: Ragged, constraint: GaussianTerm, toys: range | None = None) -> EventBatch:
         """Events from outside the pool, against the whole reference."""
