@@ -58,12 +58,13 @@ def method(kind, name, device):
 def measure(reference, data, settings, toys):
     """The toys, the data's statistics, the seconds of set-up, and the toys a second after it."""
     start = time.perf_counter()
-    job = prepare(reference, settings, toys, 1).blind_job
+    calibration = prepare(reference, settings, toys, 1)
+    job = calibration.blind_job if data is None else calibration.job_for(data)
     job(range(1))  # builds what stays on the device
     ready = time.perf_counter()
     null = job(range(toys)).statistic  # on the host, so the device has finished
     rate = toys / (time.perf_counter() - ready)
-    observed = None if data is None else job.measure(job.model.observe(data).matched).statistic
+    observed = None if data is None else job.measure(calibration.model.observe(data).matched).statistic
     return null, observed, ready - start, rate
 
 

@@ -1,5 +1,6 @@
 """Tests of the n + 1 gaps that the events leave in [0, 1], on the reference's distribution function."""
 
+import zlib
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
@@ -93,7 +94,9 @@ class Spacings(Statistic):
         else:
             tied = (np.abs(t.upper - t.lower) > 1e-12).any(axis=1)
         for b in np.flatnonzero(tied).tolist():
-            rng = own_stream(self.seed, "ties", batch.toys, b)
+            rng = own_stream(
+                self.seed, "ties", batch.toys, b, zlib.crc32(t.upper[b].astype(np.float32).tobytes())
+            )
             gaps[b, : t.counts[b] + 1] = np.diff(np.sort(_scattered(t, b, rng)), prepend=0, append=1)
         gaps = np.where(real, np.maximum(gaps, _SMALLEST) + 1 / t.size[:, None], 0)
         gaps = np.where(real, gaps / gaps.sum(axis=1, keepdims=True), 1)

@@ -12,7 +12,7 @@ from hepgof.inputs.reference import Reference
 from hepgof.inputs.sample import Sample, join, weights_of
 from hepgof.inputs.units import representatives
 from hepgof.numerics.neighbourhoods import effective_size
-from hepgof.numerics.ordering import ranked
+from hepgof.numerics.ordering import ranked, shuffled
 from hepgof.numerics.randomness import fixed_stream
 from hepgof.types import Array
 
@@ -166,7 +166,7 @@ class _Process:
         target, factor = np.arange(len(given)), np.ones(len(given))
         if not exact and (tied or given.ids is not None):
             target, factor = representatives(given.values, weights, given.ids, order, rank)
-        order = order[fixed_stream("order").permutation(len(order))]
+        order = shuffled(given.values, order, rank)
         rows = order[((target == np.arange(len(given))) & (factor > 0))[order]]
         place = np.zeros(len(given), np.intp)
         place[rows] = np.arange(len(rows))

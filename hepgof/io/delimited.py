@@ -24,7 +24,7 @@ _BLOCK = 1 << 22  # characters
 _HEAD = 300, 200_000  # the lines, and the characters, that decide the layout
 
 
-def read_delimited(file: IO[bytes], label: str, name: str | None) -> Table | Histogram:
+def read_delimited(file: IO[bytes], label: str, name: str | None = None) -> Table | Histogram:
     """A text table in UTF-8, of events or of bins. `name` picks one of several histograms in it."""
     path = label.removesuffix(f":{name}")
     try:

@@ -127,15 +127,11 @@ class Unbinned(Injection):
     def divergence(self, model: Any, ratio: Ratio | None) -> float | None:
         if ratio is None:
             return None
-        kept = self.kept(model)
-
-        def log_ratio(x: Array) -> Array:
-            return np.log((kept + self.events * np.ravel(ratio(x))) / model.expected)
-
-        total = self.events * log_ratio(self.draw(stream(model.seed, "ideal"), 100_000)).mean()
-        if kept:
-            pool = model.as_events().pool
-            total += kept * np.average(log_ratio(pool.x), weights=pool.yields)
+        kept, ratios = self.kept(model), np.ravel(ratio(self.draw(stream(model.seed, "ideal"), 100_000)))
+        total = self.events * np.log((kept + self.events * ratios) / model.expected).mean()
+        if kept:  # the reference's part too is a mean over these events, which are where it is not constant
+            excess = np.log1p(self.events * ratios / kept) / ratios
+            total += kept * (np.log(kept / model.expected) + excess.mean())
         return float(total)
 
 

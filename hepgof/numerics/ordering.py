@@ -1,10 +1,14 @@
 """An order of rows that depends neither on how they came nor on their units."""
 
+import zlib
 from collections.abc import Iterable
 
 import numpy as np
 
+from hepgof.numerics.randomness import fixed_stream
 from hepgof.types import Array
+
+_READ = 64  # rows, which give about as many random bits
 
 
 def ranked(columns: Iterable[Array]) -> tuple[Array, Array]:
@@ -31,6 +35,27 @@ def ranked(columns: Iterable[Array]) -> tuple[Array, Array]:
     return order, rank
 
 
+def shuffled(x: Array, order: Array, rank: Array) -> Array:
+    """A permutation of the sorted rows `order`, which is drawn from their own values.
+
+    One fixed permutation would take the same ranks from every sample of a size, and the fluctuation of that
+    one choice would lean on every test alike.
+    """
+    middle = order[len(order) // 2 :][:_READ]
+    return order[
+        fixed_stream("order", fingerprint(x[middle], rank[middle], np.bincount(rank)[:_READ])).permutation(
+            len(order)
+        )
+    ]
+
+
+def fingerprint(x: Array, *counts: Array) -> int:
+    """A number from whole `counts`, and from which of successive steps down the columns of `x` is longer."""
+    steps = np.abs(np.diff(x, axis=0))
+    longer = steps[1:] > 1.001 * steps[:-1]  # the margin leaves equal steps equal in any unit
+    return zlib.crc32(b"".join([longer.tobytes(), *(part.astype("<i8").tobytes() for part in counts)]))
+
+
 def in_order(x: Array) -> Array:
-    """The rows of a table, sorted."""
-    return x[ranked(x.T)[0]]
+    """The rows of a table, shuffled in a way that does not depend on the order they came in."""
+    return x[shuffled(x, *ranked(x.T))]

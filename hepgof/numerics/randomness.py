@@ -36,9 +36,15 @@ def fixed_stream(purpose: str, index: int = 0) -> np.random.Generator:
     return stream(FIXED_SEED, purpose, index)
 
 
-def own_stream(seed: int, purpose: str, toys: Sequence[int] | None, b: int) -> np.random.Generator:
-    """The generator of a batch's toy b or, where there are no `toys`, the fixed one of the observed data."""
-    return fixed_stream(purpose) if toys is None else stream(seed, purpose, 1 + int(toys[b]))
+def own_stream(
+    seed: int, purpose: str, toys: Sequence[int] | None, b: int, data: int = 0
+) -> np.random.Generator:
+    """The generator of a batch's toy b or, where there are no `toys`, that of the observed data.
+
+    Theirs must not change with the seed. Where its numbers act on the data in a set order, `data` makes
+    them differ between data sets.
+    """
+    return fixed_stream(purpose, data) if toys is None else stream(seed, purpose, 1 + int(toys[b]))
 
 
 def per_toy(

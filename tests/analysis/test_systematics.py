@@ -33,6 +33,12 @@ def yields(study):
     return np.concatenate([first, np.full(2000, 200 / 4000)])
 
 
+def as_given(simulation):
+    """The simulation's rows in the order of the files."""
+    ids = simulation.sample.ids
+    return np.lexsort((ids, simulation.process))
+
+
 def total(side):
     return side.weights.sum() + (0 if side.added is None else side.added.weights.sum())
 
@@ -40,7 +46,8 @@ def total(side):
 def test_processes_scale_by_cross_section_luminosity_and_sum_of_weights(study):
     analysis = study.analysis(**TWO)
     weights = yields(study)
-    np.testing.assert_allclose(read_simulation(analysis.inputs.reference).weights, weights[study.passing])
+    simulation = read_simulation(analysis.inputs.reference)
+    np.testing.assert_allclose(simulation.weights[as_given(simulation)], weights[study.passing])
     assert analysis.inputs.prediction.cutflow["b"]["all events"] == (2000, pytest.approx(100))
     assert len(np.unique(read_simulation(load_reference(analysis.path)).sample.ids)) == study.passing.sum()
 
@@ -66,15 +73,20 @@ def test_every_kind_of_variation(study):
         {"name": "both", "processes": "b", "down": {"factor": 0.9}},
     ]
     reference = study.analysis(**TWO, nuisances=nuisances).inputs.reference
-    rate, sf, scale, model, both_a, both_b = read_simulation(reference).variations
+    rate, sf, scale, model, both_a, both_b = (simulation := read_simulation(reference)).variations
+    rows = as_given(simulation)
     w, x, kept, in_a = yields(study), study.x, study.passing, np.arange(4000) < 2000
     np.testing.assert_allclose(rate.exponent, 0.1 * ~in_a[kept])
     for sign in (1, -1):
         assert sf.sides[sign].added is None  # the same events, so the ratios are known
-        np.testing.assert_allclose(sf.sides[sign].weights, (w * np.where(in_a, study.sf, 1) ** sign)[kept])
+        np.testing.assert_allclose(
+            sf.sides[sign].weights[rows], (w * np.where(in_a, study.sf, 1) ** sign)[kept]
+        )
         moved, side = x * 1.2**sign > 0.05, scale.sides[sign]
         assert total(side) == pytest.approx(w[moved].sum())  # events cross the cut
-        np.testing.assert_array_equal(side.partner, np.where(kept, np.cumsum(kept) - 1, -1)[moved])
+        paired = side.partner >= 0
+        assert (paired.sum(), len(paired)) == ((kept & moved).sum(), moved.sum())
+        np.testing.assert_array_equal(simulation.sample.ids[side.partner[paired]], side.added.ids[paired])
     assert total(model.sides[1]) == pytest.approx(w[kept & in_a].sum() + 0.1 * (other["x"] > 0.05).sum())
     assert (scale.at, both_a.name, both_b.name, list(both_b.sides)) == (2, "both", "both", [-1])
     assert total(both_a.sides[1]) == pytest.approx((w * (1 + 0.1 * x * in_a))[kept].sum())

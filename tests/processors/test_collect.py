@@ -58,7 +58,8 @@ def test_data_and_reference(study):
     found = run({"mc": study.paths, "data": [study.folder / "data.root"]})["hepgof"]
     reference = found.reference({"mc": 0.03}, luminosity=1e4, nuisances=[hepgof.Nuisance("lumi", norm=0.02)])
     weights = study.weight * study.sf * 300 / study.weight.sum()
-    np.testing.assert_allclose(read_simulation(reference).weights, weights[study.passing])
+    simulation = read_simulation(reference)
+    np.testing.assert_allclose(simulation.weights[simulation.sample.ids.argsort()], weights[study.passing])
     _, scale, sf = reference.nuisances
     assert len(scale.up["mc"]) == (study.x > 0.025).sum()
     assert np.isin(reference.source[0].events.ids, scale.up["mc"].ids).all()

@@ -20,6 +20,7 @@ from hepgof.model.density.fit import fitted, impossible_events, require_converge
 from hepgof.model.density.sampled import misfit
 from hepgof.model.histograms.model import HistogramModel
 from hepgof.numerics.fitting import DataFit
+from hepgof.numerics.ordering import in_order
 from hepgof.types import Array
 
 MAX_EVENTS = 20_000_000  # in one toy, which then takes 160 MB for each feature
@@ -30,7 +31,7 @@ _SPREAD_EVENTS = 20_000  # that stand for a histogram in the fit from which the 
 
 def observe_events(model: Density, data: Any) -> Observation:
     """Events against a density. The blind toys serve unless the fit moves the null."""
-    x = _read(model, data).values
+    x = in_order(_read(model, data).values)
     require_drawable(max(model.expected, len(x)))
     seen, fit = fitted(_sized(model, len(x)), x)
     require_converged(seen, fit)

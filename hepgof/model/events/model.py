@@ -294,8 +294,8 @@ class EventModel(Model, DropsCaches):
 
     def _local(self, constraint: GaussianTerm) -> GaussianTerm:
         """The constraint on the response's parameters."""
-        shifted = replace(constraint, center=constraint.center - self.expansion.origin)
-        return shifted.widened(self.response.size - constraint.center.shape[1])
+        whole = constraint.widened(self.response.size - constraint.center.shape[1])
+        return replace(whole, center=whole.center - self.padded(self.expansion.origin))
 
 
 def _nowhere(x: Array) -> Array:
