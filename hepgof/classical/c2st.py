@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from hepgof.classical.toy_weights import require_events, reshapes
 from hepgof.errors import HepgofError, suggest
 from hepgof.lazy import DropsCaches
 from hepgof.method import Method, Statistic, Values
@@ -50,7 +49,6 @@ class C2ST(Method):
         return _MOST_CENTERS
 
     def freeze(self, model: Model) -> Statistic:
-        require_events(model, self)
         return Classifiers(self, model.as_events())
 
 
@@ -61,7 +59,7 @@ class Classifiers(Statistic, DropsCaches):
     matched = True
 
     def __init__(self, method: C2ST, model: EventModel) -> None:
-        self.method, self.model, self.reshapes = method, model, reshapes(model)
+        self.method, self.model, self.reshapes = method, model, model.reshapes
         self.channels = (f"C2ST {method.metric}{' in sample' * method.in_sample}",)
         self.batch_size = int(np.clip(2**22 // len(model.pool), 4, 256))
         x = model.pool.x[model.set_aside][:, model.features]

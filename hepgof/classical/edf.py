@@ -8,31 +8,32 @@ import numpy as np
 from scipy import special, stats
 
 from hepgof.classical import limits
-from hepgof.classical.toy_weights import most_toys, require_events, reshapes
-from hepgof.classical.transform import Transform, Transformed
 from hepgof.errors import HepgofError, suggest
 from hepgof.method import Description, Method, Statistic, Values
 from hepgof.model.base import Model
-from hepgof.model.density.batch import DensityBatch
+from hepgof.model.views.cdf import Cdf, Corners, Distances, Transformed, joint_size
 from hepgof.numerics.compiled import compiled
 from hepgof.types import Array
 
-MAX_POINTS = 16_384
+MAX_POINTS = 16_384  # 64 toys of that many take 8 MB for each array
 _BOOTSTRAPS = ("parametric", "projected", "rotated")
-_FEWEST = 20  # events on either side, for a limiting law
-_TINY = np.finfo(float).tiny
+_FEWEST = 20  # events on either side, from which the limiting laws are customarily used
 
 
 @dataclass(frozen=True)
 class EDFTest(Method):
-    """What the three tests share. They test the shape alone.
+    """What the three tests share. They test the shape alone, of events or of histograms.
+
+    F is the data's distribution function, and G the reference's at the fitted parameters. The textbook nulls
+    hold for one continuous feature and no fitted shape; toys need neither condition.
 
     Args:
         bootstrap: How a model's fitted parameters are allowed for. "parametric" refits every toy.
             "projected" refits none, and takes the directions of the fit out of F - G instead. "rotated" is
             the K-2 rotation of that process, whose null is the same for all models with as many features
             and parameters (Algeri, arXiv:2202.02597).
-        points: At how many points F - G is evaluated. One feature with the parametric bootstrap needs none.
+        points: At how many points F - G is evaluated. One feature with the parametric bootstrap needs none,
+            and a histogram has its bins' edges.
     """
 
     supremum: ClassVar[bool] = False  # it is the largest distance, and not an integral over G
@@ -50,34 +51,24 @@ class EDFTest(Method):
             raise HepgofError(f"points must be a whole number from 1 to {MAX_POINTS:,}, not {self.points!r}")
 
     def freeze(self, model: Model) -> Statistic:
-        require_events(model, self)
-        frozen: Any = model
+        cdf, name = model.cdf(), type(self).__name__
         if self.bootstrap != "parametric":
-            from hepgof.classical.rotation import Projected
-
-            return Projected(self, frozen)
-        if len(frozen.features if model.reference.kind == "events" else frozen.labels) == 1:
-            return Exact(self, frozen)
-        from hepgof.classical.process import AgainstEvents, AgainstLaw
-
-        return (AgainstEvents if model.reference.kind == "events" else AgainstLaw)(self, frozen)
+            corners = cdf.projected(self.points, self.supremum, self.bootstrap == "rotated")
+            return OnCorners(self, corners, f"{name} {self.bootstrap}")
+        if cdf.by_event and cdf.dimension == 1:
+            return Exact(self, cdf)
+        return OnCorners(self, cdf.corners(self.points, self.supremum), name)
 
     def reserve(self) -> int:
         return 1
 
     @abstractmethod
-    def exact(self, t: Transformed, batch: Any) -> Array:
+    def exact(self, t: Transformed) -> Array:
         """(B,): the statistic in one dimension."""
 
     @abstractmethod
-    def on_points(self, difference: Array, variance: Array, weights: Array | float, size: Array) -> Array:
-        """(B,): the statistic from F - G at (B, M) points.
-
-        Args:
-            variance: G (1 - G) there.
-            weights: Of the points in an integral over G, with a mean of 1.
-            size: (B,): n m / (n + m), for n data events and m effective ones in the reference.
-        """
+    def on_corners(self, d: Distances) -> Array:
+        """(B,): the statistic from F - G at corners."""
 
     @abstractmethod
     def tail(self, statistic: float, t: Transformed) -> float | None:
@@ -86,21 +77,25 @@ class EDFTest(Method):
     def values(self, statistic: Array, size: Array, converged: Array | None = None) -> Values:
         """The statistic, on a scale that does not depend on the sample sizes. An empty toy's is 0."""
         root = np.sqrt(np.where(size > 0, size, 1))[:, None]
-        scale = 1 / (root + 0.12 + 0.11 / root) if self.supremum else 1.0  # Stephens, 1970
+        scale = 1 / (root + 0.12 + 0.11 / root) if self.supremum else 1.0  # JRSS B 32 (1970) 115
         return Values(np.where(size > 0, statistic, 0)[:, None], scale=scale, converged=converged)
 
 
 @dataclass(frozen=True)
 class KolmogorovSmirnov(EDFTest):
-    """D = sup |F - G|."""
+    """D = sup |F - G|.
+
+    Kolmogorov, Giorn. Ist. Ital. Attuari 4 (1933) 83; against events, Smirnov's two-sample form. At corners
+    or at a histogram's edges it is a lower bound on that supremum.
+    """
 
     supremum: ClassVar[bool] = True
 
-    def exact(self, t: Transformed, batch: Any) -> Array:
+    def exact(self, t: Transformed) -> Array:
         return _largest_distance(t.lower, t.upper, t.counts)
 
-    def on_points(self, difference: Array, variance: Array, weights: Array | float, size: Array) -> Array:
-        return np.abs(difference).max(axis=1)
+    def on_corners(self, d: Distances) -> Array:
+        return np.abs(d.difference).max(axis=1)
 
     def tail(self, statistic: float, t: Transformed) -> float | None:
         if np.isfinite(t.size[0]) and min(t.counts[0], t.size[0]) < _FEWEST:
@@ -110,15 +105,19 @@ class KolmogorovSmirnov(EDFTest):
 
 @dataclass(frozen=True)
 class CramerVonMises(EDFTest):
-    """W² = n ∫ (F - G)² dG; against events, Anderson's two-sample form."""
+    """W² = n ∫ (F - G)² dG; against events, Anderson's two-sample form.
 
-    def exact(self, t: Transformed, batch: Any) -> Array:
+    That has n m / (n + m) for n, and the pooled distribution in the integral: Ann. Math. Statist. 33 (1962)
+    1148. In bins it is the sum of Choulakian, Lockhart and Stephens, Canad. J. Statist. 22 (1994) 125.
+    """
+
+    def exact(self, t: Transformed) -> Array:
         n = np.maximum(t.counts, 1)
         share = 1 / (1 + n / t.size)
         return share * ((t.spread() - _midpoints(t)) ** 2).sum(axis=1, where=t.mask) + (2 - share) / (12 * n)
 
-    def on_points(self, difference: Array, variance: Array, weights: Array | float, size: Array) -> Array:
-        return size * (weights * difference**2).mean(axis=1)
+    def on_corners(self, d: Distances) -> Array:
+        return d.size * (d.weights * d.difference**2).mean(axis=1)
 
     def tail(self, statistic: float, t: Transformed) -> float | None:
         if min(t.counts[0], t.size[0]) < _FEWEST:
@@ -133,26 +132,25 @@ class CramerVonMises(EDFTest):
 class AndersonDarling(EDFTest):
     """A² = n ∫ (F - G)² / [G (1 - G)] dG; against events, Pettitt's two-sample form.
 
+    Anderson and Darling, Ann. Math. Statist. 23 (1952) 193; Pettitt, Biometrika 63 (1976) 161. At corners
+    and in bins the weight is at most n.
+
     A fitted normal has the likeliest width. scipy divides by n - 1, so its A² differs a little.
     """
 
-    def exact(self, t: Transformed, batch: Any) -> Array:
-        n, u = np.maximum(t.counts, 1), t.spread()
-        if not isinstance(batch, DensityBatch):
-            return _pettitt(t, n, u)
-        rest = 1 - u
-        if t.mask is not True:
-            u, rest = np.where(t.mask, u, 1), np.where(t.mask, rest, 1)
-        if u.size:
-            u = _resolve_ends(u, rest, t, batch)
+    def exact(self, t: Transformed) -> Array:
+        n = np.maximum(t.counts, 1)
+        if not np.isinf(t.size).all():
+            return _pettitt(t, n, t.spread())
+        u, rest = t.tails()
         odd, logs = 2 * np.arange(u.shape[1]) + 1.0, np.log(rest, out=rest)
         above = logs @ odd / n - 2 * (logs @ np.ones_like(odd))
         return above - np.log(u, out=logs) @ odd / n - n
 
-    def on_points(self, difference: Array, variance: Array, weights: Array | float, size: Array) -> Array:
+    def on_corners(self, d: Distances) -> Array:
         # Where less than one event is expected, one event would otherwise decide the integral.
-        floor = 1 / np.maximum(size, 4)[:, None]
-        return size * (weights * difference**2 / np.maximum(variance, floor)).mean(axis=1)
+        floor = 1 / np.maximum(d.size, 4)[:, None]
+        return d.size * (d.weights * d.difference**2 / np.maximum(d.variance, floor)).mean(axis=1)
 
     def tail(self, statistic: float, t: Transformed) -> float | None:
         return limits.anderson_darling_tail(statistic) if min(t.counts[0], t.size[0]) >= _FEWEST else None
@@ -163,22 +161,18 @@ class Exact(Statistic):
 
     tests_rate = False
 
-    def __init__(self, method: EDFTest, model: Any) -> None:
-        self.method, self.transform = method, Transform(model)
-        self.channels, self.batch_size = (type(method).__name__,), most_toys(model)
+    def __init__(self, method: EDFTest, cdf: Cdf) -> None:
+        self.method, self.cdf = method, cdf
+        self.channels, self.batch_size = (type(method).__name__,), cdf.batch_size
 
     def __call__(self, batch: Any) -> Values:
-        t = self.transform(batch)
-        return self.method.values(self.method.exact(t, batch), joint_size(t.counts, t.size), t.converged)
+        t = self.cdf.transform(batch)
+        return self.method.values(self.method.exact(t), joint_size(t.counts, t.size), t.converged)
 
     def describe(self, batch: Any, values: Values) -> list[Description]:
-        t, model = self.transform(batch), batch.model
+        t, free = self.cdf.transform(batch), self.cdf.distribution_free
         if not t.counts[0]:
             return [Description()]
-        if isinstance(batch, DensityBatch):
-            free = not model.morphing.shaping.any()
-        else:
-            free = np.ptp(model.pool.weights) == 0 and not reshapes(model)
         distances = t.spread()[0] - _midpoints(t)[0]
         farthest = np.abs(distances).argmax()
         details = {"location": float(t.x[0, farthest]), "sign": -int(np.sign(distances[farthest]))}
@@ -186,9 +180,29 @@ class Exact(Statistic):
         return [Description(asymptotic_pvalue=pvalue, details=details)]
 
 
-def joint_size(counts: Array, size: Array | float) -> Array:
-    """n m / (n + m): the variance of F - G is G (1 - G) over this."""
-    return counts / (1 + counts / size)
+class OnCorners(Statistic):
+    """Several features, a histogram or a projected process, at fixed corners."""
+
+    tests_rate = False
+
+    def __init__(self, method: EDFTest, corners: Corners, name: str) -> None:
+        self.method, self.corners, self.channels, self.batch_size = (
+            method,
+            corners,
+            (name,),
+            corners.batch_size,
+        )
+
+    def __call__(self, batch: Any) -> Values:
+        d = self.corners(batch)
+        return self.method.values(self.method.on_corners(d), d.size, d.converged)
+
+    def describe(self, batch: Any, values: Values) -> list[Description]:
+        difference = self.corners(batch).difference[0]
+        k = int(np.abs(difference).argmax())
+        if (location := self.corners.location(k)) is None:
+            return [Description()]
+        return [Description(details={"location": location, "sign": int(np.sign(difference[k]))})]
 
 
 @compiled
@@ -218,27 +232,3 @@ def _pettitt(t: Transformed, n: Array, u: Array) -> Array:
     terms = (2 * before + 1) * (whole - special.digamma(ranks))
     terms += (2 * (n[:, None] - before) - 1) * (whole - special.digamma(total + 1 - ranks))
     return (terms.sum(axis=1, where=t.mask) / n - n * (1 - 1 / total[:, 0])) * total[:, 0] / t.size
-
-
-def _resolve_ends(u: Array, rest: Array, t: Transformed, batch: DensityBatch) -> Array:
-    """Make G and 1 - G positive; `rest`, which is 1 - G, changes in place.
-
-    Far in the upper tail 1 - G comes from the law itself. An event on or beyond an end of the support, where
-    a fit or rounding can put one, counts as lying halfway between that end and the next event.
-    """
-    law, last = batch.model.morphing.law, rest[np.arange(len(u)), t.counts - 1]
-    toys = np.flatnonzero((u[:, 0] <= 0) | (last < 1e-9))
-    if not len(toys):
-        return u
-    u, far = u.copy(), np.flatnonzero(last < 1e-9)
-    with np.errstate(all="ignore"):
-        if len(far) and t.continuous:
-            precise = law.sf(t.x[far], batch.shape[far % len(batch.shape)])
-            rest[far] = np.where(rest[far] < 1e-9, precise, rest[far])
-        ends = law.ppf(np.array([0.0, 1.0]), batch.shape[0])
-    for side, end in zip((u, rest), ends, strict=True):
-        part = side[toys]
-        zero = part <= (1e-15 if np.isfinite(end) and side is rest else 0)
-        nearest = np.minimum(np.where(zero, 1, part).min(axis=1), 1 / np.maximum(t.counts[toys], 1))
-        side[toys] = np.where(zero, nearest[:, None] / 2 if np.isfinite(end) else _TINY, part)
-    return u

@@ -2,6 +2,7 @@
 
 Each is a sum of χ² variables over the zeros λ of a function D, and Smirnov's formula gives its tail as an
 alternating sum of integrals between pairs of zeros. It keeps its relative precision however far out.
+Anderson and Darling, Ann. Math. Statist. 23 (1952) 193, give both D.
 """
 
 from collections.abc import Callable
@@ -10,8 +11,8 @@ import numpy as np
 
 from hepgof.types import Array
 
-_PAIRS = 60
-_NODES = 100
+_PAIRS = 60  # where the sum is used, the next term is below exp(-100)
+_NODES = 100  # of Gauss and Chebyshev's rule, whose weight absorbs the poles at both zeros
 
 
 def cramer_von_mises_tail(statistic: float) -> float:

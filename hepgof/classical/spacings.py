@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from hepgof.classical.toy_weights import most_toys, require_events
-from hepgof.classical.transform import Transform, Transformed
 from hepgof.errors import HepgofError
 from hepgof.method import Method, Statistic, Values
 from hepgof.model.base import Model
+from hepgof.model.views.cdf import Cdf, Transformed
 from hepgof.numerics.compiled import compiled
 from hepgof.numerics.randomness import own_stream
 from hepgof.types import Array
 
-MAX_RPS_EVENTS = 50_000
+MAX_RPS_EVENTS = 50_000  # a toy then takes 1.25 × 10⁹ steps
 _SMALLEST = 1e-18  # below the rounding of G
 
 
@@ -26,15 +25,17 @@ class SpacingTest(Method):
     """What the two tests share. They test the shape of one feature."""
 
     def freeze(self, model: Model) -> Statistic:
-        require_events(model, self)
-        frozen: Any = model
-        count = len(frozen.features if model.reference.kind == "events" else frozen.labels)
-        if count > 1:
+        cdf = model.cdf()
+        if not cdf.by_event:
+            raise HepgofError(
+                f"{type(self).__name__} needs events, not a histogram; use AndersonDarling or Deviance"
+            )
+        if (count := cdf.dimension) > 1:
             raise HepgofError(
                 f"{type(self).__name__} tests one feature, and the reference has {count}; keep one, or use "
                 "KolmogorovSmirnov or KernelNPLM"
             )
-        return Spacings(self, frozen)
+        return Spacings(self, cdf, model.seed)
 
     @abstractmethod
     def values(self, gaps: Array, counts: Array) -> Values:
@@ -43,7 +44,11 @@ class SpacingTest(Method):
 
 @dataclass(frozen=True)
 class Moran(SpacingTest):
-    """M = -Σ log s over the gaps s. It is large where events cluster."""
+    """M = -Σ log s over the gaps s. It is large where events cluster.
+
+    Moran, JRSS B 13 (1951) 147. Toys are ranked by M less its mean over its width, which are those of uniform
+    gaps (Cheng and Stephens, Biometrika 76 (1989) 385), so that toys of different sizes compare.
+    """
 
     def values(self, gaps: Array, counts: Array) -> Values:
         k = counts[:, None]
@@ -54,8 +59,8 @@ class Moran(SpacingTest):
 
 @dataclass(frozen=True)
 class RPS(SpacingTest):
-    """The recursive product of spacings (Eller and Shtembari). Moran's sums are added up while the points
-    give way to their neighbours' midpoints, so it sees clusters of any size.
+    """The recursive product of spacings (Eller and Shtembari, arXiv:2111.02252). Moran's sums are added up
+    while the points give way to their neighbours' midpoints, so it sees clusters of any size.
 
     The statistic is that total's least possible value over its actual one: at most 1, and *small* for a bad
     fit. Its cost grows as n².
@@ -81,12 +86,12 @@ class Spacings(Statistic):
     tests_rate = False
     matched = True
 
-    def __init__(self, method: SpacingTest, model: Any) -> None:
-        self.method, self.transform, self.seed = method, Transform(model), model.seed
-        self.channels, self.batch_size = (type(method).__name__,), most_toys(model)
+    def __init__(self, method: SpacingTest, cdf: Cdf, seed: int) -> None:
+        self.method, self.cdf, self.seed = method, cdf, seed
+        self.channels, self.batch_size = (type(method).__name__,), cdf.batch_size
 
     def __call__(self, batch: Any) -> Values:
-        t = self.transform(batch)
+        t = self.cdf.transform(batch)
         real = np.arange(t.x.shape[1] + 1) <= t.counts[:, None]
         gaps = np.diff(t.upper, axis=1, prepend=0, append=1)
         if t.continuous:

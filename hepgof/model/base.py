@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from hepgof.errors import HepgofError
 from hepgof.inputs.reference import Reference
 from hepgof.inputs.sample import Sample
+from hepgof.model.views.cdf import Cdf
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.types import Array
 
@@ -78,6 +79,10 @@ class Model(ABC):
     @abstractmethod
     def observe(self, data: Any) -> Observation:
         """Check the data against the reference, fit the parameters, and decide which toys are valid."""
+
+    def cdf(self) -> Cdf:
+        """The data's and the reference's distribution functions, for the methods that compare them."""
+        raise HepgofError("this reference has no distribution function; use Deviance")
 
     def require_data(self, sample: Sample) -> None:
         """Refuse events that cannot be the data of this test."""

@@ -1,6 +1,7 @@
 """Lists of unequal length, one for each toy."""
 
 from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
@@ -31,3 +32,19 @@ class Ragged:
 
     def __getitem__(self, toy: int) -> Array:
         return self.values[self.offsets[toy] : self.offsets[toy + 1]]
+
+
+def real_rows(counts: Array, width: int) -> Array | Literal[True]:
+    """Which entries of rows padded to `width` are real; True if all are."""
+    return True if (counts == width).all() else np.arange(width) < counts[:, None]
+
+
+def padded(rows: Ragged, filler: Any) -> Array:
+    """Ragged rows as (B, n, ...), each toy followed by `filler`."""
+    counts = rows.counts
+    shape = (len(counts), int(counts.max()), *rows.values.shape[1:])
+    if (mask := real_rows(counts, shape[1])) is True:
+        return rows.values.reshape(shape)
+    out = np.full(shape, filler, rows.values.dtype)
+    out[mask] = rows.values
+    return out

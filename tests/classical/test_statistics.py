@@ -16,8 +16,8 @@ from hepgof import (
     Sample,
 )
 from hepgof.classical import limits
-from hepgof.classical.orthants import Orthants
 from hepgof.distributions import tabulated
+from hepgof.numerics.orthants import Orthants
 
 EDF = [KolmogorovSmirnov(), CramerVonMises(), AndersonDarling()]
 

@@ -81,7 +81,7 @@ def test_negative_bin_of_events_is_named(rng):
     assert "sum to -0.1 in bin 2 (1 ≤ x0 < 2)" in note
 
 
-@pytest.mark.parametrize("method", [hepgof.KolmogorovSmirnov(), hepgof.Moran(), hepgof.C2ST()])
+@pytest.mark.parametrize("method", [hepgof.RPS(), hepgof.Moran(), hepgof.C2ST()])
 def test_histogram_data_and_a_method_for_events(method):
     with pytest.raises(HepgofError, match="needs events, not a histogram"):
         run(hepgof.Histogram(COUNTS, edges=np.linspace(0, 1, 7)), stats.uniform(), method)

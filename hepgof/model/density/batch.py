@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from hepgof.model.base import Batch
 from hepgof.model.density.base import Density
 from hepgof.model.events.batches import Cells
 from hepgof.numerics.gaussian import GaussianTerm
-from hepgof.numerics.ragged import Ragged
+from hepgof.numerics.ragged import Ragged, real_rows
 from hepgof.types import Array
 
 
@@ -111,19 +110,3 @@ class DensityBatch(Batch):
             return np.ones(len(self), bool)
         ends = np.column_stack([x.min(axis=1), x.max(axis=1)])
         return np.isfinite(morphing.law.cdf(ends, morphing.shape(theta)).sum(axis=1))
-
-
-def real_rows(counts: Array, width: int) -> Mask:
-    """Which entries of rows padded to `width` are real; True if all are."""
-    return True if (counts == width).all() else np.arange(width) < counts[:, None]
-
-
-def padded(rows: Ragged, filler: Any) -> Array:
-    """Ragged rows as (B, n, ...), each toy followed by `filler`."""
-    counts = rows.counts
-    shape = (len(counts), int(counts.max()), *rows.values.shape[1:])
-    if (mask := real_rows(counts, shape[1])) is True:
-        return rows.values.reshape(shape)
-    out = np.full(shape, filler, rows.values.dtype)
-    out[mask] = rows.values
-    return out

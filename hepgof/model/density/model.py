@@ -10,10 +10,11 @@ from hepgof.errors import HepgofError
 from hepgof.inputs.reference import is_histogram
 from hepgof.model.base import Batch, Model, Observation
 from hepgof.model.density.base import Density
-from hepgof.model.density.batch import DensityBatch, padded
+from hepgof.model.density.batch import DensityBatch
+from hepgof.model.density.cdf import DensityCdf
 from hepgof.model.density.data import observe_events, observe_histogram, require_drawable
 from hepgof.model.density.sampled import SampledDensity
-from hepgof.numerics.ragged import Ragged
+from hepgof.numerics.ragged import Ragged, padded
 from hepgof.numerics.randomness import per_toy, stream
 from hepgof.types import Array
 
@@ -62,6 +63,9 @@ class DensityModel(Density):
 
     def observe(self, data: Any) -> Observation:
         return observe_histogram(self, data) if is_histogram(data) else observe_events(self, data)
+
+    def cdf(self) -> DensityCdf:
+        return DensityCdf(self)
 
     def rehearsal(self) -> "DensityModel":
         if not (self.tests_rate or self.reference.size):

@@ -16,6 +16,7 @@ from hepgof.lazy import DropsCaches
 from hepgof.model.auxiliary.measurements import fit_auxiliary
 from hepgof.model.base import Batch, Model, Observation
 from hepgof.model.events.batches import Cells, EventBatch, Locate
+from hepgof.model.events.cdf import EventCdf
 from hepgof.model.events.data_fit import Step, expand_at_fit, fit_response, require_learned
 from hepgof.model.events.donors import Donors, draw_donors
 from hepgof.model.events.expansion import Expansion
@@ -98,6 +99,14 @@ class EventModel(Model, DropsCaches):
     def total(self) -> float:
         """The yield at that origin."""
         return float(self.expansion.pool.weights.sum()) if self.expansion.origin.any() else self.expected
+
+    @cached_property
+    def reshapes(self) -> bool:
+        """Whether a nuisance changes the shape."""
+        return bool((self.columns != self.columns[0]).any())
+
+    def cdf(self) -> EventCdf:
+        return EventCdf(self.pool, self.set_aside, self.labels, self.features, self.expected, self.reshapes)
 
     def cells(self, size: int, locate: Locate) -> Cells:
         """A partition of the events, for `EventBatch.data` and `EventBatch.reference`."""

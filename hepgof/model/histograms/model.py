@@ -18,6 +18,7 @@ from hepgof.model.bins.effects import Effect, Floating
 from hepgof.model.bins.error_at_fit import error_at_fit
 from hepgof.model.bins.prediction import FEW, Prediction, require_expected
 from hepgof.model.bins.reading import from_histograms
+from hepgof.model.histograms.cdf import HistogramCdf
 from hepgof.model.histograms.workspace import Workspace
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.likelihood import invert
@@ -76,6 +77,9 @@ class HistogramModel(Model):
 
     def health(self) -> dict[str, Any]:
         return {"fit": self.fit_health} if self.fit_health else {}
+
+    def cdf(self) -> HistogramCdf:
+        return HistogramCdf(self.prediction.regions)
 
     def draw(self, toys: range, at: Array) -> BinnedBatch:
         prediction, bins = self.prediction, len(self.prediction.base)

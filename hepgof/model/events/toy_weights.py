@@ -4,11 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hepgof.errors import HepgofError
-from hepgof.model.base import Model
 from hepgof.model.events.batches import EventBatch
-from hepgof.model.events.model import EventModel
-from hepgof.model.histograms.model import HistogramModel
 from hepgof.numerics.ragged import Ragged
 from hepgof.types import Array
 
@@ -31,7 +27,7 @@ class ToyWeights:
             first = np.diff(rows.values, prepend=-1) != 0  # an event that stands several times leaves once
             first[rows.offsets[:-1][rows.counts > 0]] = True
             rows = Ragged(rows.values[first], np.append(0, first.cumsum())[rows.offsets])
-            if reshapes(model):
+            if model.reshapes:
                 own = batch.reference() * batch.ratios()
             elif model.pool.positive is not None:
                 own = batch.reference()
@@ -39,21 +35,3 @@ class ToyWeights:
                 np.maximum(total**2 / squares, 1), model.pool.weights * batch.stay, rows, own
             )
         return batch.shared[cls]
-
-
-def reshapes(model: EventModel) -> bool:
-    """Whether a nuisance changes the shape."""
-    return bool((model.columns != model.columns[0]).any())
-
-
-def most_toys(model: Model) -> int:
-    """How many toys' weights fit in memory at once."""
-    if isinstance(model, EventModel) and (model.pool.positive is not None or reshapes(model)):
-        return max(4, 2**22 // len(model.pool))
-    return max(4, int(2**19 // model.expected))
-
-
-def require_events(model: Model, method: object) -> None:
-    """Refuse a histogram."""
-    if isinstance(model, HistogramModel):
-        raise HepgofError(f"{type(method).__name__} needs events, not a histogram; use Pearson or Deviance")

@@ -18,52 +18,49 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from hepgof.classical.edf import EDFTest
-from hepgof.classical.orthants import Orthants
-from hepgof.classical.process import OnCorners
 from hepgof.distributions.distribution import sobol
 from hepgof.errors import HepgofError
-from hepgof.method import Values
+from hepgof.model.density.base import Density
 from hepgof.model.density.batch import DensityBatch
-from hepgof.model.density.model import DensityModel
+from hepgof.model.density.corners import DensityCorners
 from hepgof.model.density.morphing import FLOOR
 from hepgof.model.density.quadrature import Quadrature
 from hepgof.model.events.batches import segment_sums
+from hepgof.model.views.cdf import Distances
+from hepgof.numerics.orthants import Orthants
 from hepgof.types import Array
 
 _LEVELS = (1 - np.cos(np.linspace(0, np.pi, 65))) / 2  # where the marginals are tabulated
 
 
-class Projected(OnCorners):
+class Projected(DensityCorners):
     """The projected or the rotated process."""
 
-    def __init__(self, method: EDFTest, model: Any) -> None:
-        if not isinstance(model, DensityModel):
-            raise HepgofError(
-                f"bootstrap={method.bootstrap!r} needs a distribution or a Parametric as the reference"
-            )
-        super().__init__(method, model)
-        self.rotated = method.bootstrap == "rotated"
+    def __init__(self, model: Density, count: int, wide: bool, rotated: bool) -> None:
+        super().__init__(model, count, wide)
+        self.rotated = rotated
         if self.rotated and (model.morphing.law.discrete or len(model.features) < len(model.labels)):
             raise HepgofError(
                 "the K-2 rotation needs a continuous model and all its features; use 'projected'"
             )
-        self.channels = (f"{self.channels[0]} {method.bootstrap}",)
 
-    def corners(self) -> Array:
-        count, dimension = self.method.points, len(self.model.labels)
+    def location(self, corner: int) -> dict[str, Any] | None:
+        return None
+
+    def events(self) -> Array:
+        count, dimension = self.count, len(self.model.labels)
         if dimension == 1:
             levels = (np.arange(count)[:, None] + 0.5) / count
             return levels if self.rotated else self.model.ppf(levels)
         if self.rotated:
             return sobol(np.random.default_rng(0), 2 ** (count - 1).bit_length(), dimension)[:count]
-        return super().corners()
+        return super().events()
 
     @cached_property
     def _processes(self) -> dict[bytes, "_Process"]:
         return {}
 
-    def __call__(self, batch: DensityBatch) -> Values:
+    def __call__(self, batch: DensityBatch) -> Distances:
         if (key := batch.at.tobytes()) not in self._processes:
             made = _Process(self.model, batch.at, self.orthants, self.rotated)
             for old in list(self._processes)[:-2]:
@@ -74,15 +71,13 @@ class Projected(OnCorners):
         sums = self.orthants.sums(ranks, factor, events.offsets)
         sums += segment_sums(functions, events.offsets) @ process.coefficients
         difference = sums / np.maximum(batch.counts, 1)[:, None]
-        return self.method.values(
-            self.method.on_points(difference, process.variance, 1.0, batch.counts), batch.counts
-        )
+        return Distances(difference, process.variance, 1.0, batch.counts)
 
 
 class _Process:
     """C, and what gives E, at one value of the parameters."""
 
-    def __init__(self, model: DensityModel, at: Array, orthants: Orthants, rotated: bool) -> None:
+    def __init__(self, model: Density, at: Array, orthants: Orthants, rotated: bool) -> None:
         self.morphing, self.features, self.orthants, self.rotated = (
             model.morphing,
             model.features,

@@ -1,0 +1,1 @@
+"""The ways in which a method reads any model's toys."""

@@ -1,0 +1,84 @@
+"""Kolmogorov-Smirnov, Cramér-von Mises and Anderson-Darling on histograms."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import hepgof
+from hepgof import HepgofError, Histogram, Nuisance, Reference
+
+METHODS = [hepgof.KolmogorovSmirnov(), hepgof.CramerVonMises(), hepgof.AndersonDarling()]
+EXPECTED, DATA = np.array([20.0, 30, 25, 15, 10]), np.array([27, 33, 20, 14, 6])
+
+
+def statistics(data, reference):
+    result = hepgof.goodness_of_fit(data, reference, METHODS, toys=20, rng=1)
+    return np.array([own.statistic for own in result.by_method.values()])
+
+
+def exact(values, **options):
+    return Reference(Histogram(values), exact=True, **options)
+
+
+def test_the_statistics_are_the_discrete_ones():
+    p = EXPECTED / 100
+    g = p.cumsum()[:-1]
+    z = DATA.cumsum()[:-1] / 100 - g
+    wanted = np.abs(z).max(), 100 * p[:-1] @ z**2, 100 * p[:-1] @ (z**2 / g / (1 - g))
+    np.testing.assert_allclose(statistics(DATA, exact(EXPECTED)), wanted)
+
+
+def test_against_counts_the_distance_is_scipys():
+    other, bins = np.array([50, 41, 66, 20, 31]), np.arange(5)
+    wanted = stats.ks_2samp(bins.repeat(DATA), bins.repeat(other)).statistic
+    assert statistics(Histogram(DATA), Reference(Histogram(other), size=100))[0] == pytest.approx(wanted)
+
+
+def test_the_integrals_of_regions_add():
+    both = Reference({"a": Histogram(EXPECTED), "b": Histogram(3 * EXPECTED[::-1])}, exact=True)
+    apart = statistics(DATA, exact(EXPECTED)) + statistics(2 * DATA, exact(3 * EXPECTED[::-1]))
+    np.testing.assert_allclose(statistics({"a": DATA, "b": 2 * DATA}, both)[1:], apart[1:])
+
+
+def test_the_order_of_categories_does_not_matter():
+    def of(order):
+        edges = [tuple("abcde"[k] for k in order)]
+        reference = Reference(Histogram(EXPECTED[order], edges=edges), exact=True)
+        return statistics(Histogram(DATA[order], edges=edges), reference)
+
+    np.testing.assert_allclose(of([0, 1, 2, 3, 4]), of([3, 0, 4, 2, 1]))
+
+
+def test_a_nuisance_is_profiled():
+    tilt = np.exp(np.linspace(-0.2, 0.2, 5))
+    free = Nuisance("tilt", up=Histogram(100 * EXPECTED * tilt), down=Histogram(100 * EXPECTED / tilt))
+    data = np.round(100 * EXPECTED * tilt**1.5)
+    assert statistics(data, exact(100 * EXPECTED))[0] > 0.05
+    assert statistics(data, exact(100 * EXPECTED, nuisances=[free]))[0] < 0.002
+
+
+def test_the_level_holds_with_a_nuisance_and_a_small_simulation():
+    rng, pvalues = np.random.default_rng(5), []
+    mean, tilt = 150 * np.exp(-np.arange(10) / 4), np.exp(np.linspace(-0.15, 0.15, 10))
+    for _ in range(200):
+        k = rng.poisson(mean / 2)
+        up, nominal, down = (Histogram(2 * k * tilt**s, 4 * k * tilt ** (2 * s)) for s in (1, 0, -1))
+        reference = Reference(nominal, nuisances=[Nuisance("tilt", up=up, down=down)])
+        data = Histogram(rng.poisson(mean * tilt ** rng.normal()))
+        result = hepgof.goodness_of_fit(data, reference, METHODS, toys=99, rng=rng)
+        pvalues.append([own.pvalue for own in result.by_method.values()])
+    assert (np.mean(np.array(pvalues) <= 0.05, axis=0) < 0.1).all()
+    np.testing.assert_allclose(np.mean(pvalues, axis=0), 0.5, atol=0.07)
+
+
+@pytest.mark.parametrize(
+    ("method", "bins", "message"),
+    [
+        (hepgof.AndersonDarling(bootstrap="rotated"), 5, "needs a distribution"),
+        (hepgof.Moran(), 5, "needs events, not a histogram"),
+        (hepgof.KolmogorovSmirnov(), 1, "one bin has no shape"),
+    ],
+)
+def test_what_bins_cannot_give_is_refused(method, bins, message):
+    with pytest.raises(HepgofError, match=message):
+        hepgof.goodness_of_fit(Histogram(DATA[:bins]), exact(EXPECTED[:bins]), method)
