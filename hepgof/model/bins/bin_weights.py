@@ -9,7 +9,7 @@ _THIN = 25  # effective events, below which single events can decide a bin's var
 # Other events of a like weight, to which a kernel reaches. With 6, X² rejected 10% where a coarse spectrum
 # fades out under a finely simulated peak; with 20 it holds 5%.
 _COMPANY = 20
-_JUMP = 3  # times the s around it, from which a bin holds heavier events; signs alone seldom do that
+_JUMP = 3  # times the s around it, from which a bin holds heavier events; at 6, heavy tails lose the level
 _LONGEST_RUN = 4  # of such bins side by side; in longer ones the heavier kind is plentiful
 _MOST_PAIRS = 2**21  # of bins, looked at in one histogram
 _TINY = 1e-100
@@ -20,7 +20,9 @@ def weights_of_bins(sums: Sums) -> Array:
 
     A bin's own s = variance / value misses the heavy events that it could have had and has not, and then the
     data exceed it by far more than its error. So s is taken from the bin together with a share of the thin
-    events around it. Equal weights, and histograms of well filled bins, are left as they are.
+    events around it. A rise from s to s' counts by the share 1 - s / s', since a small one is mostly chance
+    and taking each in full would overstate the errors. Equal weights, and histograms of well filled bins, are
+    left as they are.
     """
     variances = sums.variances
     sizes = np.maximum(sums.values, np.sqrt(variances))
@@ -31,7 +33,8 @@ def weights_of_bins(sums: Sums) -> Array:
     if np.ptp(own[filled]) > 1e-9 * own.max():
         lumps, squares = _lumps(sizes, variances, own)
         more = _spread(np.where(lumps > 0, lumps, sizes), np.where(lumps > 0, squares, variances), lumps > 0)
-        weights = np.maximum((variances + more[1]) / np.maximum(sizes + more[0], _TINY), own)
+        pooled = np.maximum((variances + more[1]) / np.maximum(sizes + more[0], _TINY), _TINY)
+        weights = np.where(pooled > own, own + (pooled - own) ** 2 / pooled, pooled)
         weights = np.where(filled, weights, np.maximum(weights, typical_weights(sums.values, variances)))
     return np.where(~filled & (sums.values > 0), 0, weights)
 

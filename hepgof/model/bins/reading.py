@@ -79,13 +79,10 @@ def from_simulation(
 ) -> Prediction:
     """The prediction of simulated events in the bins that `locate` puts them in."""
     regions, cell = BinLayout.of(locate.histogram), locate(simulation.sample.values)
-    size, unit = len(regions), getattr(simulation, "unit", np.arange(len(cell)))
+    size = len(regions)
 
-    def sums(cells: Array, weights: Array, units: Array) -> Sums:
-        """The weights of dependent events in one bin add before they are squared."""
-        keys, which = np.unique(units * size + cells, return_inverse=True)
-        squares = np.bincount(keys % size, np.bincount(which, weights) ** 2, size)
-        return Sums(np.bincount(cells, weights, size), squares * (not exact))
+    def sums(cells: Array, weights: Array) -> Sums:
+        return Sums(np.bincount(cells, weights, size), np.bincount(cells, weights**2, size) * (not exact))
 
     norms, variations = np.zeros((len(names), size)), []
     exponents: dict[int, Array] = {}
@@ -98,21 +95,18 @@ def from_simulation(
             continue
         variations.append(varied := Varied(variation.name, k, variation.at, {}))
         for sign, side in variation.sides.items():
-            parts = cell, side.weights, unit
-            if side.added is not None and side.partner is not None:
-                units = np.where(
-                    side.partner >= 0, unit[side.partner], len(unit) + np.arange(len(side.added))
-                )
-                added = locate(side.added.values), weights_of(side.added), units
-                parts = tuple(map(np.append, parts, added))  # type: ignore[assignment]
-            varied.ends[sign] = sums(*parts)
+            cells, weights = cell, side.weights
+            if side.added is not None:
+                cells = np.append(cells, locate(side.added.values))
+                weights = np.append(weights, weights_of(side.added))
+            varied.ends[sign] = sums(cells, weights)
     rates = None
     if exponents:
         rows, group = np.unique(np.column_stack(list(exponents.values())), axis=0, return_inverse=True)
         contents = np.bincount(group.ravel() * size + cell, simulation.weights, len(rows) * size)
         rates = np.zeros((len(names), len(rows))), contents.reshape(len(rows), size)
         rates[0][list(exponents)] = rows.T
-    return predict(regions, sums(cell, simulation.weights, unit), norms, variations, rates)
+    return predict(regions, sums(cell, simulation.weights), norms, variations, rates)
 
 
 def from_events(
