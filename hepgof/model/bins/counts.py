@@ -22,7 +22,9 @@ _MOST_SLOPES = 2**20  # held at once
 _TINY = 1e-100
 _LEAST_BEND = 0.25  # the χ² of δ2; with less, the constraint keeps the likelihood convex up to a 2σ misfit
 _FARTHEST_TURN = 2.0  # sigmas; the constraint rules out a minimum beyond a turn that is further away
+_SHARPEST = 2  # times δ2, the curvature at a turn: HistFactory's interpolation has 15 / 8
 _MOST_SWEEPS = 3  # over all such parameters, since crossing one turn can change the best side of another
+_ROUGH = 0.03  # in the likelihood's logarithm: enough to tell whether another minimum can compete
 _LOWER = 1e-5  # in the likelihood's logarithm: well above the fits' tolerance
 
 
@@ -180,45 +182,65 @@ def _descend(problem: Problem, nu: Array, tolerance: float) -> tuple[Array, Arra
         inverse = np.linalg.inv(_damped(np.nan_to_num(hessian) + problem.constraint.precision[0]))
         found = minimise(np, problem, nu, inverse, tolerance)
         converged = found.converged & np.isfinite(found.x).all(axis=1)
-        nu = np.where((problem.value(found.x) <= problem.value(nu) + tolerance)[:, None], found.x, nu)
+        nu = np.where((np.isfinite(found.x).all(axis=1) & np.isfinite(found.value))[:, None], found.x, nu)
     for rows in _blocks(np.flatnonzero(~converged), counts, nu):
         nu[rows], converged[rows] = _score(problem[rows], nu[rows], tolerance)
     return nu, converged
 
 
-def _try_other_sides(problem: Problem, start: Array, nu: Array, converged: Array, tolerance: float) -> None:
-    """Replace each minimum by a lower one beyond a parameter's turning point, where there is one.
+def _folds(problem: Problem, start: Array, nu: Array) -> tuple[Array, Array, Array] | None:
+    """The J parameters that may have a second minimum, their turning points, and the (B, J) toys in doubt.
 
-    Where up and down lie on one side of the nominal, the prediction turns back as ν grows, and the likelihood
-    can have a minimum on either side of that turn. So it can where another parameter undoes their difference.
+    Where up and down lie on one side of the nominal, the prediction turns back as ν grows. Two minima need
+    the likelihood to curve downwards at that turn: the residuals there, times δ2, must outweigh the
+    constraint. A turn can also appear once the other parameters have undone the difference of up and down.
     """
-    effect, counts, prior = problem.effect, problem.counts, problem.constraint.precision
+    effect, first, prior = problem.effect, problem.counts[:1], np.diag(problem.constraint.precision[0])
     tried = np.ones(len(start), bool)
     if effect.bounds is not None:  # only a constrained parameter around 0 is in sigmas
-        tried = (effect.bounds[0] <= -1) & (effect.bounds[1] >= 1) & (np.diag(prior[0]) > 0)
+        tried = (effect.bounds[0] <= -1) & (effect.bounds[1] >= 1) & (prior > 0)
     if not len(which := np.flatnonzero(tried)):
-        return
+        return None
     own = np.eye(len(start), dtype=bool)[which]
     up, middle, down = (effect.log_ratio(np.where(own, value, start)) for value in (1.0, 0.0, -1.0))
     odd, even = (up - down) / 2, up + down - 2 * middle
-    information = np.nan_to_num(counts.information(np.exp(effect.log_ratio(nu))))
-    bend = information @ (even**2).T
-    if not (folds := bend > _LEAST_BEND).any():
+    information = first.information(np.exp(effect.log_ratio(start[None])))[0]
+    if not ((bend := even**2 @ information) > _LEAST_BEND).any():
+        return None
+    hessian = (
+        _information(first, effect, start[None], effect.slopes(start[None])) + problem.constraint.precision[0]
+    )
+    slope = (1 / np.diag(np.linalg.inv(_damped(np.nan_to_num(hessian[0])))) - prior)[which]
+    if not (
+        kept := (bend > _LEAST_BEND) & (slope < bend * (_FARTHEST_TURN + np.abs(start[which])) ** 2)
+    ).any():
+        return None
+    which, odd, even, bend = which[kept], odd[kept], even[kept], bend[kept]
+    turn = np.clip(-(odd * even) @ information / bend, -_FARTHEST_TURN, _FARTHEST_TURN)
+    distance = np.maximum(np.abs(nu[:, which] - turn), np.abs(nu[:, which]))
+    curvature = problem.counts.loss(effect.log_ratio(nu))[1] @ even.T - bend * distance**2 / 2
+    return which, turn, ~(_SHARPEST * curvature + prior[which] > 0)
+
+
+def _try_other_sides(problem: Problem, start: Array, nu: Array, converged: Array, tolerance: float) -> None:
+    """Replace each minimum by a lower one beyond a parameter's turning point, where there is one."""
+    if (found := _folds(problem, start, nu)) is None:
         return
-    turn = np.clip(-(information @ (odd * even).T) / np.maximum(bend, _TINY), -_FARTHEST_TURN, _FARTHEST_TURN)
-    for rows in _blocks(np.flatnonzero(folds.any(axis=1) & converged), counts, nu):
-        hessian = _information(counts[rows], effect, nu[rows], effect.slopes(nu[rows])) + _some(prior, rows)
-        variances = np.einsum("bkk->bk", np.linalg.inv(_damped(np.nan_to_num(hessian))))[:, which]
-        slope = 1 / variances - np.einsum("bkk->bk", _some(prior, rows))[:, which]
-        folds[rows] &= slope < bend[rows] * (_FARTHEST_TURN + np.abs(nu[rows][:, which])) ** 2
+    which, turn, folds = found
     going = np.ones(len(nu), bool)
     for _ in range(_MOST_SWEEPS):
         improved = np.zeros(len(nu), bool)
         for j in np.flatnonzero((folds & going[:, None]).any(axis=0)):
             rows, k = np.flatnonzero(folds[:, j] & going), which[j]
-            part, other, side = problem[rows], nu[rows], nu[rows, k] - turn[rows, j]
-            other[:, k] = turn[rows, j] - np.copysign(np.maximum(np.abs(side), 1), side)
-            other, reached = _descend(part, other, tolerance)
+            part, other, side = problem[rows], nu[rows], nu[rows, k] - turn[j]
+            other[:, k] = turn[j] - np.copysign(np.maximum(np.abs(side), 1), side)
+            other = _descend(part, other, _ROUGH)[0]
+            near = ~(part.value(other) > part.value(nu[rows]) + 2 * _ROUGH)
+            near &= (other[:, k] - turn[j]) * side <= 0  # and it has not slid back
+            if not near.any():
+                continue
+            rows, part = rows[near], part[near]
+            other, reached = _descend(part, other[near], tolerance)
             lower = reached & ~(part.value(other) > part.value(nu[rows]) - _LOWER)
             nu[rows[lower]], converged[rows[lower]], improved[rows[lower]] = other[lower], True, True
         going = improved

@@ -13,6 +13,7 @@ _STEPS = 6  # of Gauss and Newton; shifts of many bins need several
 _EXPLAINED = 0.3  # the least share of a variation's χ² that a shift must explain
 _SIGNIFICANT = 8  # Fisher's F for that: beyond the 99th percentile from 8 spare bins on
 _RATE_WIDTH = 0.2  # a prior on the change of rate, which on an exponential cannot be told from a shift
+_SMALL = 0.1  # a root mean square change, at which two variations' cross term is 1% at 1σ
 _FAR = 2.5  # sigmas at which a parabola is compared with the shift
 _MATTERS = 0.3  # the χ² between them, below which the parabola stays
 
@@ -49,6 +50,8 @@ def _fit(axis: Axis, values: Array, weight: Array, varied: Varied) -> Shift | No
     basis = width * np.stack([np.ones(len(x)), (x - x.mean()) / np.ptp(x)])
     errors = np.sqrt((np.maximum(ends, nominal) + 1) * (1 + weight[axis.cells]))
 
+    smooth = _beyond_smooth(axis, nominal, ends, errors)
+
     def residuals(points: Array) -> Array:
         moved = _moved(axis, values, ((points[:, :2] @ basis)[:, None] * signs[:, None]).reshape(-1, len(x)))
         rates = np.exp(points[:, 2:, None, None].clip(-10, 10))
@@ -66,6 +69,7 @@ def _fit(axis: Axis, values: Array, weight: Array, varied: Varied) -> Shift | No
         point, after, last = trials[sums.argmin()], sums.min(), after
         if after > 0.99 * last:
             break
+    before = min(before, smooth)
     spare = (np.maximum(ends, nominal)[..., 1:-1] > 0).sum() - 2
     if after >= (1 - _EXPLAINED) * before or (before - after) / 2 * spare <= _SIGNIFICANT * after:
         return None
@@ -81,6 +85,19 @@ def _fit(axis: Axis, values: Array, weight: Array, varied: Varied) -> Shift | No
     return Shift(
         varied, displacement, dict(zip(sides, point[2:], strict=True)), dict(zip(sides, rest, strict=True))
     )
+
+
+def _beyond_smooth(axis: Axis, nominal: Array, ends: Array, errors: Array) -> float:
+    """The χ² that a quadratic factor leaves of a small variation, which then is no shift; else infinity."""
+    changes, sizes = (ends - nominal)[..., 1:-1], nominal[:, 1:-1]
+    if (changes**2 / (sizes + 1)).sum() > _SMALL**2 * len(ends) * sizes.sum():
+        return np.inf
+    x = (axis.edges[1:-2] + axis.edges[2:-1]) / 2
+    powers, total = np.vander((x - x.mean()) / np.ptp(x), 3), 0.0
+    for change, error in zip(changes, errors[..., 1:-1], strict=True):
+        design, pulls = ((sizes / error)[..., None] * powers).reshape(-1, 3), (change / error).ravel()
+        total += ((pulls - design @ np.linalg.lstsq(design, pulls, rcond=None)[0]) ** 2).sum()
+    return total
 
 
 def _beyond_parabola(axis: Axis, values: Array, shifts: Sequence[Shift]) -> float:
