@@ -11,7 +11,7 @@ from typing import Any
 import typer
 
 import hepgof
-from hepgof.analysis import Analysis, config, load_reference, named, reading
+from hepgof.analysis import Analysis, cards, config, load_reference, named, reading
 from hepgof.cli import app
 from hepgof.processors import Collected, collect
 from hepgof.processors.expressions import functions, scope, syntax
@@ -28,11 +28,12 @@ SECTIONS = {
     "`up` and `down`": config.Variation,
     "`histograms`": config.Binning,
     "`control_regions`": config.Region,
+    "`datacard` or `workspace`": cards.Card,
 }
 API_GROUPS = {  # by the package that defines a name
     "inference": "Tests, results and studies",
     **dict.fromkeys(("studies", "monitoring"), "Tests, results and studies"),
-    **dict.fromkeys(("inputs", "distributions", "model"), "Samples, references and nuisances"),
+    **dict.fromkeys(("inputs", "distributions", "model", "io"), "Samples, references and nuisances"),
     "search": "NPLM and scans",
     "classical": "Classical methods",
     "errors": "Errors",

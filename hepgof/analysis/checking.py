@@ -55,7 +55,7 @@ def check(inputs: Inputs, toys: int, values: bool) -> Estimate:
             trials.append(Chunk(source.label, file.path, file.uuid, file.tree, 0, stop))
     pieces: dict[str, Piece | None] = {}
     extraction.process(sources, trials, lambda chunk, piece: pieces.update({chunk.dataset: piece}))
-    lines, events, stored, work = [], 0.0, 0.0, 0.0
+    lines, events, stored, work = inputs.described(), 0.0, 0.0, 0.0
     for source in sources:
         survey, piece = extraction.survey(source), pieces.get(source.label)
         count = len(survey.readable)

@@ -150,10 +150,23 @@ class Inputs:
         """What happened to the input of the reference."""
         return [*self.prediction.notes, *(note for dataset in self._control for note in dataset.notes)]
 
+    @property
+    def data_notes(self) -> list[str]:
+        """What happened to the search region's data."""
+        return self.observed.notes
+
+    def cutflow(self, blind: bool) -> dict[str, Any]:
+        """Each sample's events and yield after each cut."""
+        return ({} if blind else {"observed data": self.observed.cutflow}) | self.prediction.cutflow
+
+    def described(self) -> list[str]:
+        """A line about each input that is no ntuple, once it has been checked."""
+        return []
+
     def histograms(self, blind: bool = False) -> dict[str, dict[str, Any]]:
         """Each of the config's histograms as hist objects: the prediction, its variations and the data."""
         changes: dict[str, dict[str, Sample]] = {"prediction": {}}
-        changes |= self.prediction.variations()
+        changes |= self.prediction.variations() if self.config.histograms else {}
         return {
             name: {label: self.prediction.histogram(name, changed) for label, changed in changes.items()}
             | ({} if blind else {"data": self._filled(name, self.observed.samples[SEARCH, NOMINAL])})

@@ -65,11 +65,9 @@ def write_pages(
     from hepgof.report.page import write_report
     from hepgof.studies.explain import explain
 
-    blind, cutflow, explanation, study = result is None, inputs.prediction.cutflow, None, None
-    if result is not None:
-        cutflow = {"observed data": inputs.observed.cutflow} | cutflow
-        if calibration.reference.kind == "events":
-            explanation = explain(result, inputs.data, calibration, identities=inputs.identities)
+    blind, explanation, study = result is None, None, None
+    if result is not None and calibration.reference.kind == "events":
+        explanation = explain(result, inputs.data, calibration, identities=inputs.identities)
     stored = storage.load(output / "closure.npz", "closure") if (output / "closure.npz").exists() else {}
     if stored.get("inputs") == inputs.fingerprint:
         nominal, *cases = (ClosureCase(**case) for case in stored["cases"])
@@ -81,7 +79,7 @@ def write_pages(
         calibration=calibration,
         explanation=explanation,
         closure=study,
-        cutflow=cutflow,
+        cutflow=inputs.cutflow(blind),
         provenance=_provenance(config, inputs, blind),
         title=inputs.config.title,
     )

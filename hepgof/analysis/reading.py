@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
+from hepgof.analysis.cards import CardConfig
 from hepgof.analysis.config import Config
 from hepgof.errors import HepgofError
 
@@ -27,7 +28,8 @@ def read_config(path: Path) -> Config:
             raise HepgofError(
                 f"a config has at most {MAX_BYTES:,} bytes; list many files by a glob or a fileset"
             )
-        return Config.model_validate(_load(text))
+        document = _load(text)
+        return (CardConfig if CardConfig.is_meant(document) else Config).model_validate(document)
     except OSError as error:
         raise HepgofError(f"cannot read {path}: {error.strerror}") from error
     except ValidationError as error:

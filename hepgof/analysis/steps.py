@@ -9,6 +9,8 @@ from typing import Any
 
 import hepgof
 from hepgof.analysis import merging, outputs
+from hepgof.analysis.card_inputs import CardInputs
+from hepgof.analysis.cards import CardConfig
 from hepgof.analysis.checking import Estimate, check
 from hepgof.analysis.extraction import Bars, Extraction, no_bars
 from hepgof.analysis.inputs import Inputs
@@ -49,6 +51,9 @@ class Analysis:
     ) -> None:
         self.path, self.bars = Path(path), bars
         self.config = config = read_config(self.path)
+        kind = CardInputs if isinstance(config, CardConfig) else Inputs
+        if data and kind is CardInputs:
+            raise HepgofError("a datacard or a workspace has its own data; leave out --data")
         if data:
             files = [
                 str(file) if "://" in str(file) else str(Path(file).expanduser().absolute()) for file in data
@@ -58,7 +63,7 @@ class Analysis:
         folder = self.path.absolute().parent
         self.output = self.path.parent / config.output if output is None else Path(output)
         self.extraction = Extraction(config, folder, self.output / "chunks", executor, bars)
-        self.inputs = Inputs(config, self.extraction)
+        self.inputs = kind(config, self.extraction)
         self._calibration: Calibration | None = None
 
     def check(self, *, toys: int | None = None, values: bool = True) -> Estimate:
@@ -197,7 +202,7 @@ class Analysis:
         data = inputs.data
         with self.bars("Throwing toys at the fit") as progress:
             result = calibration.evaluate(data, executor=self._resuming, progress=progress)
-        return replace(result, notes=(*result.notes, *inputs.notes, *inputs.observed.notes))
+        return replace(result, notes=(*result.notes, *inputs.notes, *inputs.data_notes))
 
     def _plan(self, blind: bool) -> str:
         plans = [self.extraction.plan(source) for source in self.inputs.sources(blind)]

@@ -12,6 +12,7 @@ from hepgof.cli import analysis
 from hepgof.cli.compare import compare
 from hepgof.cli.monitor import calibrate_monitor, monitor
 from hepgof.cli.select import select
+from hepgof.cli.unfolded import unfolded
 from hepgof.errors import HepgofError
 
 app = typer.Typer(
@@ -26,6 +27,7 @@ for _command in analysis.COMMANDS:
     app.command()(_command)
 app.command()(select)
 app.command("test")(compare)
+app.command()(unfolded)
 app.command("monitor-calibrate")(calibrate_monitor)
 app.command("monitor")(monitor)
 

@@ -1,4 +1,4 @@
-"""`hepgof test`: two files, and no config."""
+"""`hepgof test`: two files, or one datacard or workspace, and no config."""
 
 import json
 from dataclasses import replace
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from hepgof.cli import cards
 from hepgof.cli.console import progress_bar, say
 from hepgof.errors import HepgofError
 
@@ -21,8 +22,15 @@ def _text(help: str, metavar: str = "EXPRESSION") -> Any:
 
 
 def compare(
-    data: Annotated[str, Argument(help=f"Observed events or a histogram: {_FORMATS}.")],
-    reference: Annotated[str, Argument(help="The prediction, in any of those formats, or a pyhf workspace.")],
+    data: Annotated[
+        str,
+        Argument(
+            help=f"Observed events or a histogram: {_FORMATS}. Or a datacard or workspace alone."
+        ),
+    ],
+    reference: Annotated[
+        str | None, Argument(help="The prediction, in any of those formats, or a pyhf workspace.")
+    ] = None,
     features: Annotated[
         str | None, _text("Columns or expressions to test; by default, the numbers in both files.", "A,B")
     ] = None,
@@ -54,6 +62,10 @@ def compare(
         Option(help="What to do with NaN, None and infinity, on both sides."),
     ] = "refuse",
     fill_value: Annotated[float | None, _text("What replaces them.", "X")] = None,
+    mass: cards.Mass = None,
+    signal: cards.Signal = None,
+    freeze: cards.Freeze = None,
+    keyword: cards.Keywords = None,
     toys: Annotated[int, Option(help="How many toys give the p-value.", metavar="N")] = 1000,
     seed: Annotated[int, Option(help="The toys' seed.", metavar="S")] = 0,
     as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
@@ -62,7 +74,7 @@ def compare(
         Option("--output", "-o", metavar="DIR", help="Write result.json, export.root and report.html there."),
     ] = None,
 ) -> None:
-    """Test the data in one file against the reference in another."""
+    """Test the data in one file against the reference in another, or a datacard or workspace alone."""
     from hepgof.cli.pairing import Choice, split
     from hepgof.inference.calibration import prepare
     from hepgof.io.invalid import Policy
@@ -76,7 +88,16 @@ def compare(
     choice = Choice(
         split(features), split(spectators), ours, theirs, weight, Policy(invalid_values, fill_value)
     )
-    observed, null, identities, notes = _read(data, reference, choice, rate, expected, exact)
+    settings = cards.card_settings(mass, signal, split(freeze), keyword)
+    if reference is None:
+        for_two = choice != Choice() or rate is False or expected is not None or exact
+        observed, null, identities, notes = _read_alone(data, settings, for_two)
+    elif settings:
+        raise HepgofError(
+            "--mass, --signal, --freeze and --keyword are for a datacard or a workspace that is given alone"
+        )
+    else:
+        observed, null, identities, notes = _read(data, reference, choice, rate, expected, exact)
     calibration = prepare(null, chosen, toys, seed)
     with progress_bar("Toys") as progress:
         result = calibration.evaluate(observed, progress=progress)
@@ -97,6 +118,7 @@ def compare(
                 print(explanation)
     if output is not None:
         given = {"data": data, "reference": reference, "cut": cut, "data cut": data_cut}
+        given |= {key: str(value) for key, value in settings.items()}
         given |= {
             "reference cut": reference_cut,
             "weight": weight,
@@ -119,6 +141,19 @@ def _methods(names: tuple[str, ...], bins: tuple[str, ...]) -> Any:
     if bins and not binned:
         raise HepgofError("--bins is for Pearson and Deviance, and --methods has neither")
     return [kind(bins=edges) if bins and kind in binned else kind() for kind in kinds]
+
+
+def _read_alone(path: str, settings: dict[str, Any], for_two: bool) -> tuple[Any, Any, Any, tuple[str, ...]]:
+    """What `_read` gives, for a file that holds both sides. `for_two`: options of two files are set."""
+    from hepgof.inputs.reference import Reference
+    from hepgof.io.stated import read_stated
+
+    both = read_stated(path, **settings)
+    if for_two:
+        raise HepgofError(
+            f"{path} states its own bins, yields and errors; leave out the options that set them"
+        )
+    return both, Reference(both), None, ()
 
 
 def _read(
@@ -173,6 +208,6 @@ def _write(folder: Path, record: Any, result: Any, calibration: Any, explanation
         calibration=calibration,
         explanation=explanation,
         provenance=given,
-        title=f"{given['data']} against {given['reference']}",
+        title=" against ".join(given[key] for key in ("data", "reference") if key in given),
     )
     say(f"Wrote result.json, export.root and report.html in {folder}")

@@ -16,7 +16,7 @@ from hepgof.inference.stored_toys import StoredToys
 from hepgof.inference.toys import Job, Table, part_of, throw
 from hepgof.inputs.bare import refuse_counts_in
 from hepgof.inputs.reference import Reference
-from hepgof.inputs.sorting import as_reference, refuse_ambiguous
+from hepgof.inputs.sorting import as_reference, own_reference, refuse_ambiguous
 from hepgof.io import storage
 from hepgof.lazy import DropsCaches
 from hepgof.method import Method, Statistic
@@ -258,7 +258,7 @@ def calibrate(
 
 def goodness_of_fit(
     data: Any,
-    reference: Any,
+    reference: Any = None,
     methods: Method | Sequence[Method] | None = None,
     *,
     toys: int = 1000,
@@ -268,9 +268,12 @@ def goodness_of_fit(
 ) -> Result:
     """Do the data agree with the reference? It is `calibrate(...).evaluate(data)` with no wasted toys.
 
-    Bare events or a bare distribution as the reference give a test of the shape alone.
+    Bare events or a bare distribution as the reference give a test of the shape alone. A `Datacard` or a
+    pyhf workspace holds both, and can be given alone.
     """
-    calibration = prepare(as_reference(reference, data), methods, toys, rng)
+    calibration = prepare(
+        as_reference(own_reference(data) if reference is None else reference, data), methods, toys, rng
+    )
     return calibration.evaluate(data, executor=executor, progress=progress)
 
 

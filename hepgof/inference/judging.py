@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from hepgof.model.events.holes import Holes
 
 _HOLE_SHARE = 0.02  # of the rate of false alarms
+_MOST_CORRELATED = 1000  # parameters; the matrices of more would take over 40 MB of JSON
 
 
 def distinct(names: Sequence[str]) -> list[str]:
@@ -79,7 +80,7 @@ def judge(
         "unconverged_toys": int((~null.converged).any(1).sum()),
         "unconverged_toy_numbers": np.flatnonzero(~null.converged.all(1)).tolist(),
     }
-    if model.auxiliary.names:
+    if 0 < len(model.auxiliary.names) <= _MOST_CORRELATED:
         health["auxiliary_fit"] = model.auxiliary.to_dict()
         errors = np.sqrt(np.abs(np.diag(observation.covariance)))
         errors[errors == 0] = np.inf
@@ -125,7 +126,7 @@ def with_holes(result: Result, holes: "Holes", data: Array) -> Result:
         method="events where the simulation has none",
         statistic=float(hole.events),
         null_distribution=np.zeros(result.toys),
-        **_standing(Rank(result.toys, 0, result.failed_toys, 0)),
+        **standing_of(Rank(result.toys, 0, result.failed_toys, 0)),
         asymptotic_pvalue=None,
         ndof=None,
         tau=None,
@@ -160,7 +161,7 @@ def _local(
     return Result(
         method=statistic.channels[c],
         statistic=value,
-        **_standing(rank(Table.of([values]).standard[0, c : c + 1], standard[:, None])),
+        **standing_of(rank(Table.of([values]).standard[0, c : c + 1], standard[:, None])),
         null_distribution=toys,
         tested=tested,
         asymptotic_pvalue=asymptotic,
@@ -177,10 +178,11 @@ def _widened(local: Sequence[Result], standing: Rank, trials: float) -> Result:
     """The channel that fired, with the global p-value."""
     fired = local[standing.channel]
     asymptotic = None if fired.asymptotic_pvalue is None else min(1.0, trials * fired.asymptotic_pvalue)
-    return replace(fired, **_standing(standing), asymptotic_pvalue=asymptotic)
+    return replace(fired, **standing_of(standing), asymptotic_pvalue=asymptotic)
 
 
-def _standing(standing: Rank) -> dict[str, Any]:
+def standing_of(standing: Rank) -> dict[str, Any]:
+    """The fields of a Result that a rank gives."""
     return {
         "pvalue": standing.pvalue,
         "pvalue_interval": standing.interval,
@@ -197,6 +199,7 @@ def _nuisances(observation: Observation) -> dict[str, dict[str, float | None]]:
         np.sqrt(np.abs(np.diag(observation.covariance))),
     )
     held = _at_limit(observation.fitted, after, observation.model.limits)
+    intervals = observation.model.health().get("fit", {}).get("intervals", {})
     return {
         name: {
             "auxiliary": float(auxiliary.values[k]) if before[k] else None,
@@ -205,6 +208,7 @@ def _nuisances(observation: Observation) -> dict[str, dict[str, float | None]]:
             "error": None if k in held else float(after[k]) or None,
         }
         | ({"at_limit": True, "limit": held[k]} if k in held else {"at_limit": False})
+        | ({"interval": intervals[name]} if name in intervals else {})
         for k, name in enumerate(auxiliary.names)
     }
 

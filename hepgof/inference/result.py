@@ -40,7 +40,8 @@ class Result:
         observed: The number of data events.
         expected: The number predicted, before any fit.
         nuisances: Each parameter's value and error from the auxiliary measurements, and with the data too.
-            One that the fit leaves on a limit has `at_limit` true, that `limit`, and no error.
+            One that the fit leaves on a limit has `at_limit` true, that `limit`, and no error. A
+            datacard's `r` has an `interval`: the signed distances at which the profiled G² has risen by 1.
         health: Checks of the reference, the auxiliary fit and the toys.
         notes: What a reader of the result should know.
         seed: Pass it as `rng=` to repeat the test.
@@ -65,7 +66,7 @@ class Result:
     by_channel: Mapping[str, "Result"] = field(default_factory=dict)
     observed: int | None = None
     expected: float | None = None
-    nuisances: Mapping[str, Mapping[str, float | None]] = field(default_factory=dict)
+    nuisances: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     health: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     seed: int | None = None
@@ -163,6 +164,9 @@ class Result:
 
 
 def _with_data(fit: Mapping[str, Any]) -> str:
+    if (ends := fit.get("interval")) and None not in ends:
+        digits = _decimals(max(-ends[0], ends[1])) + 1
+        return f"{fit['value']:+z.{digits}f} -{abs(ends[0]):.{digits}f}/+{ends[1]:.{digits}f}"
     if fit.get("at_limit"):
         return f"at its limit of {fit['limit']:zg}"
     return "undetermined" if fit["error"] is None else _estimate(fit["value"], fit["error"])

@@ -4,7 +4,7 @@ from typing import Any
 
 from hepgof.errors import HepgofError
 from hepgof.inputs.bare import refuse_counts
-from hepgof.inputs.reference import Reference, kind_of, require_usable
+from hepgof.inputs.reference import Reference, is_workspace, kind_of, require_usable
 from hepgof.inputs.sample import Sample
 
 
@@ -27,6 +27,13 @@ def as_reference(reference: Any, data: Any = None) -> Reference:
     if size == 0:
         raise HepgofError("the data have no events; is the selection empty?")
     return Reference(reference, size=size)
+
+
+def own_reference(data: Any) -> Any:
+    """Data that hold their own prediction, as a datacard and a workspace do."""
+    if not (is_workspace(data) or (kind_of(data) == "histogram" and hasattr(data, "observations"))):
+        raise HepgofError("give a reference too; only a datacard or a pyhf workspace is tested alone")
+    return data
 
 
 def refuse_ambiguous(data: Any, reference: Reference) -> None:

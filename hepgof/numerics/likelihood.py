@@ -85,6 +85,8 @@ def auxiliary_loss(nu: Any, center: Any, precision: Any) -> tuple[Any, Any]:
 
 def invert(hessian: Array) -> Array:
     """The inverse of a Hessian, leaving out directions that nothing determines."""
+    if np.count_nonzero(hessian) == np.count_nonzero(diagonal := np.diag(hessian)):
+        return np.diag(1 / np.where(diagonal != 0, diagonal, np.inf))
     scale = np.sqrt(np.where(np.diag(hessian) > 0, np.diag(hessian), 1))
     scales = np.outer(scale, scale)
     with suppress(np.linalg.LinAlgError):

@@ -46,7 +46,7 @@ def minimise(
     history: list[tuple[Any, Any, Any]] = []
     length = xp.ones_like(value)
     for _ in range(_MOST_STEPS):
-        direction = _direction(gradient, inverse, history)
+        direction = quasi_newton_step(gradient, inverse, history)
         slope = (direction * gradient).sum(1)
         finished = -slope / 2 < tolerance
         done.x[rows] = xp.where(finished[:, None], x + direction, x)
@@ -76,7 +76,7 @@ def minimise(
     return done
 
 
-def _direction(gradient: Any, inverse: Any, history: list[tuple[Any, Any, Any]]) -> Any:
+def quasi_newton_step(gradient: Any, inverse: Any, history: list[tuple[Any, Any, Any]]) -> Any:
     """The two-loop recursion."""
     q, factors = -gradient, []
     for s, y, rho in reversed(history):

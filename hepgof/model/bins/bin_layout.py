@@ -137,7 +137,9 @@ def _mask_of(histogram: Histogram) -> Array:
 
 
 def _observations(source: Any) -> dict[str, Any] | None:
-    """The counts by channel of a workspace or of its list of observations; None for anything else."""
+    """The counts by channel of a datacard, a workspace or its list of observations; otherwise None."""
+    if hasattr(type(source), "source_kind") and hasattr(source, "observations"):
+        return dict(source.observations)
     if isinstance(source, Mapping) and holds_mappings(source.get("channels")):
         if "observations" not in source:
             raise HepgofError("the workspace has no observations; map its channels' names to counts")

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from hepgof.model.bins.effects import Effect
+from hepgof.model.bins.solvable import Solvable
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.minimise import minimise
 from hepgof.types import Array
@@ -127,6 +128,8 @@ def fit(counts: Counts, effect: Effect, constraint: GaussianTerm, start: Array) 
 
     L-BFGS from one shared Hessian is quickest. Fisher scoring takes bounded models, and what that leaves.
     """
+    if isinstance(effect, Solvable) and start.size and (terms := effect.terms(counts, constraint)):
+        return BinnedFit(counts, effect, constraint, *effect.solve(*terms, start))
     size = start.shape[-1]
     nu = np.broadcast_to(start, (len(counts.data), size)).copy()
     if effect.floating:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hepgof.model.bins.counts import Problem
+from hepgof.model.bins.solvable import Solvable
 from hepgof.numerics.minuit import fit_loss, minuit_for, summary_of
 from hepgof.types import Array
 
@@ -24,6 +25,8 @@ def fit_problem(
 
 def fit_counts(batch: Any, names: Sequence[str]) -> tuple[Array, dict[str, Any]]:
     """The parameters fitted to an observed `BinnedBatch` from its start, and the fit's health."""
+    if isinstance(batch.effect, Solvable) and (terms := batch.effect.terms(batch.counts, batch.constraint)):
+        return batch.effect.survey(*terms, batch.at)
     more = int(batch.effect.floating)
     start = np.pad(batch.at, (0, more))
     problem = Problem(batch.counts, batch.effect, batch.constraint.widened(more))

@@ -70,6 +70,7 @@ class HistogramModel(Model):
         self.expected = self._yield(self.auxiliary.values) if not self.blind else self._yield(None)
         size = len(self.auxiliary.names)
         self.batch_size = int(np.clip(2**16 // max(len(self.prediction.base), size**2 // 16), 1, 4096))
+        self.batch_size = getattr(self.prediction.effect, "batch_size", self.batch_size)
 
     @property
     def limits(self) -> Array | None:

@@ -53,7 +53,7 @@ class Workspace:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Measurements(Auxiliary):
+class WithCounts(Auxiliary):
     """Poisson constraints are reported as the others are, but enter the likelihood among the counts."""
 
     gaussian: Array
@@ -146,7 +146,7 @@ class _Reading:
         )
         gaussian = np.array([parameter.kind != "shapesys" for parameter in floating])
         names = tuple(parameter.label for parameter in floating)
-        return prediction, _Measurements(names, values.copy(), np.diag(precision), gaussian=gaussian)
+        return prediction, WithCounts(names, values.copy(), np.diag(precision), gaussian=gaussian)
 
     def _last_of_each(self, items: list[Any], what: str) -> list[Any]:
         keys = [(item.get("type", "sample"), item["name"]) for item in items]

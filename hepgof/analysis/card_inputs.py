@@ -1,0 +1,60 @@
+"""What a config with a datacard or a workspace hands to the engine."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from hepgof.analysis.cards import CardConfig
+from hepgof.analysis.inputs import Inputs
+from hepgof.analysis.named import entries_of
+from hepgof.analysis.sources import Source
+from hepgof.inference.recommended import recommended_methods
+from hepgof.inputs.reference import Reference
+from hepgof.io.locations import is_url
+from hepgof.io.stated import read_stated
+from hepgof.method import Method
+
+
+class CardInputs(Inputs):
+    """There are no ntuples to extract: one file is both the reference and the data."""
+
+    config: CardConfig
+
+    def __post_init__(self) -> None:
+        pass
+
+    def sources(self, blind: bool = False) -> list[Source]:
+        return []
+
+    @cached_property
+    def data(self) -> Any:
+        card = self.config.card
+        path = card.file if is_url(card.file) else str(self.extraction.folder / Path(card.file).expanduser())
+        return read_stated(path, **card.model_dump(exclude={"file"}))
+
+    @cached_property
+    def reference(self) -> Reference:
+        return Reference(self.data)
+
+    @cached_property
+    def stated_methods(self) -> list[Method]:
+        stated = [build(**settings) for build, settings in entries_of(self.config.methods, "method")]
+        return stated or list(recommended_methods(self.reference))
+
+    @property
+    def notes(self) -> list[str]:
+        return []
+
+    @property
+    def data_notes(self) -> list[str]:
+        return []
+
+    def cutflow(self, blind: bool) -> dict[str, Any]:
+        return {}
+
+    def described(self) -> list[str]:
+        from hepgof.model.histograms.model import HistogramModel
+
+        model = HistogramModel(self.reference, self.config.seed)
+        layout, names = model.prediction.regions, model.auxiliary.names
+        return [f"{self.config.card.file}: {len(layout):,} bins and {len(names):,} parameters"]
