@@ -24,9 +24,7 @@ def _text(help: str, metavar: str = "EXPRESSION") -> Any:
 def compare(
     data: Annotated[
         str,
-        Argument(
-            help=f"Observed events or a histogram: {_FORMATS}. Or a datacard or workspace alone."
-        ),
+        Argument(help=f"Observed events or a histogram: {_FORMATS}. Or a datacard or workspace alone."),
     ],
     reference: Annotated[
         str | None, Argument(help="The prediction, in any of those formats, or a pyhf workspace.")

@@ -48,9 +48,7 @@ def read_measurement(
             raise HepgofError(f"a correlation matrix must come alone, and {label} must have its errors")
         which, errors = ("statistical", np.sqrt(stat)) if systematics and own else ("total", np.sqrt(total))
         matrices = [matrices[0] / units[0] * np.outer(errors, errors)]
-        notes.append(
-            f"The correlation matrix is taken for the {which} errors."
-        )
+        notes.append(f"The correlation matrix is taken for the {which} errors.")
     matrix = sum(matrices[1:], matrices[0]) if matrices else np.diag(stat)
     if matrices and not _below(np.diag(matrix), total):
         return Measurement(table.values, matrix, bins=table.bins, notes=notes)
@@ -59,9 +57,7 @@ def read_measurement(
             f"the covariance has smaller errors than {label} states; give all its parts, in the same units"
         )
     if not matrices and own and len(table.values) > 1:
-        notes.append(
-            f"The statistical errors in {label} are taken as independent; unfolded ones seldom are."
-        )
+        notes.append(f"The statistical errors in {label} are taken as independent; unfolded ones seldom are.")
     if others := [name for name in sources if name not in own]:
         if systematics is None:
             raise HepgofError(
