@@ -62,7 +62,7 @@ class Measurement:
 
 def _finite(given: Any, what: str) -> Array:
     try:
-        array = np.ma.array(given, float).filled(np.nan).copy()
+        array: Array = np.ma.array(given, float).filled(np.nan).copy()
     except (TypeError, ValueError):
         raise HepgofError(
             f"the {what} of a measurement must be an array of numbers, not a {type(given).__name__}; "

@@ -229,14 +229,16 @@ class _Reading:
                 )
             ends /= kappas[:, None]
             if (np.abs(kappas - 1) >= _LEAST_CHANGE).any():
-                column.kappas.append((name, *(effect[0] * np.log(kappas))))
+                down, up = effect[0] * np.log(kappas)
+                column.kappas.append((name, down, up))
         column.morphs[name, effect[0]], column.logarithmic = ends * column.template.sum() / total, logarithmic
 
     def datacard(self, parameters: Parameters, freeze: Sequence[str]) -> Datacard:
         """The arrays, with the parameters that act on anything."""
         columns, statements = self.columns, self.statements
         used = {parameters.meaning(name) for column in columns for name in column.factors}
-        used |= {entry[0] for column in columns for entry in (*column.kappas, *column.morphs)}
+        used |= {name for column in columns for name, *_ in column.kappas}
+        used |= {name for column in columns for name, _ in column.morphs}
         for name in reversed(parameters.formulas):
             used |= set(parameters.arguments(name)) if name in used else set()
         names = [name for name in parameters.known if name in used]

@@ -84,7 +84,7 @@ class CardText:
 def parse_card(text: str, label: str) -> CardText:
     """Split a card. As in Combine, lines above the rates that start with no keyword are comments."""
     heads: dict[str, list[Line]] = {head: [] for head in _HEADS}
-    statements, others = [], []
+    statements, others = list[Line](), list[Line]()
     for number, row in enumerate(text.translate(_DASHES).splitlines(), 1):
         words = _RANGE.sub(lambda match: "".join(match[0].split()), row.partition("#")[0]).split()
         if not words or words[0].startswith("--"):

@@ -54,14 +54,14 @@ def read_measurement(
         return Measurement(table.values, matrix, bins=table.bins, notes=notes)
     if matrices and (not own or _below(np.diag(matrix), stat)):
         raise HepgofError(
-            f"the covariance has smaller errors than {label} states; give all its parts, in the same units"
+            f"the covariance has smaller errors than {label} states; give all of it, in the same units"
         )
     if not matrices and own and len(table.values) > 1:
-        notes.append(f"The statistical errors in {label} are taken as independent; unfolded ones seldom are.")
+        notes.append(f"The statistical errors in {label} are taken as independent between its bins.")
     if others := [name for name in sources if name not in own]:
         if systematics is None:
             raise HepgofError(
-                f"no covariance covers the errors {listing(others)} of {label}; give their matrix, or say that "
+                f"no covariance covers the errors {listing(others)} of {label}; give their matrix, or say "
                 "the systematics are correlated or independent between bins"
             )
         shifts = np.array([sources[name] for name in others])
@@ -76,7 +76,7 @@ def _sources(errors: dict[str, Array]) -> dict[str, Array]:
     parts = {name: error for name, error in errors.items() if not _TOTAL.fullmatch(name)} or errors
     if len(parts) < len(errors):
         total = next(error for name, error in errors.items() if name not in parts) ** 2
-        listed = sum(error**2 for error in parts.values())
+        listed = np.square(list(parts.values())).sum(axis=0)
         if _below(listed, total):
             return parts | {"the rest of the total": np.sqrt(np.maximum(total - listed, 0))}
     single = [name for name in parts if not (_SYSTEMATIC_TOTAL.match(name) or _INDEPENDENT.search(name))]

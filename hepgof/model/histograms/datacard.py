@@ -152,7 +152,7 @@ class Datacard:
         ]
         processes = (self.columns[column][1] for column in counts.yields.column[noise.counted])
         return (
-            *(self.names[k] for k in counts.yields.floating),
+            *(self.names[k] for k in counts.yields.floating.tolist()),
             *(bins[j] for j in noise.gaussian),
             *(f"{bins[j]}_{process}" for j, process in zip(noise.bins, processes, strict=True)),
         )

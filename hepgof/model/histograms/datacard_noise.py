@@ -15,6 +15,7 @@ from hepgof.types import Array
 
 FLOOR = 1e-9  # events; Combine's least expectation, which keeps a fit's likelihood finite
 _MOST_STEPS = 60  # of Newton's method or, where that leaves its bracket, of bisection
+_IMPOSSIBLE = 1e6  # the cost of data where nothing is expected: a plateau that no fit may step onto
 _INSIDE = 1 - 1e-12
 
 
@@ -67,15 +68,17 @@ class Noise:
             a + variance > 0, 2 * (a - data) / (a + variance + root), (a + variance - root) / (2 * variance)
         )
         t, value, gammas = np.minimum(t, 1), np.zeros(len(data)), contents
+        empty = (rest <= FLOOR) & (variance == 0) & (data > 0)
         if len(self.counted):
             own, starts, which = np.unique(self.bins, return_index=True, return_inverse=True)
             a[:, own] = rest[:, own]
+            empty[:, own] &= np.maximum.reduceat(contents, starts, axis=1) <= FLOOR
             t[:, own], gammas = self._solve(
                 data[:, own], a[:, own], variance[:, own], contents, counts, starts, which
             )
             value = xlog1py(counts, t[:, self.bins] * contents / self.events).sum(axis=1)
-        value += (t * (a - variance * t / 2) + xlog1py(data, -t)).sum(axis=1)
-        return value, np.where((rest < 0) & (a > rest), 0, t), gammas
+        value += (t * (a - variance * t / 2) + xlog1py(data, -t) + _IMPOSSIBLE * empty).sum(axis=1)
+        return value, np.where(empty | ((rest < 0) & (a > rest)), 0, t), gammas
 
     def _solve(
         self, y: Array, a: Array, variance: Array, m: Array, k: Array, starts: Array, which: Array
