@@ -35,6 +35,7 @@ class Description:
     details: dict[str, Any] = field(default_factory=dict)  # arrays, numbers and text, in nested dicts
     alternative: Callable[[Array], Array] | None = None  # the fitted log(data / prediction), on (n, d) events
     notes: tuple[str, ...] = ()  # what a reader of the result should know
+    estimate: tuple[Array, Array] | None = None  # the nuisances and their covariance, from a fit of its own
 
 
 class Statistic(ABC):

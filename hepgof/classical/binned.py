@@ -7,16 +7,22 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from hepgof.classical.counting import Counter, counter_for
 from hepgof.errors import HepgofError
 from hepgof.inputs.histogram import Histogram
 from hepgof.method import Description, Method, Statistic, Values
 from hepgof.model.base import Batch, Model
 from hepgof.model.bins.binning import checked
 from hepgof.model.bins.counts import BinnedFit, Counts
+from hepgof.model.views.bins import Bins
 from hepgof.types import Array
 
-_FEWEST = 7  # expected events in every bin, above which the χ² holds
+_FEWEST = (
+    7  # expected events in each bin, above which the χ² holds; Cochran asks for 5, Biometrics 10 (1954) 417
+)
+_PERFECT = 1e-6  # a statistic that the fits' tolerance of 1e-8 hardly tells from 0
+_MOST_ENTRIES = 2**20  # toys times bins: 8 MB for each array
+# Shifts of the null's mean, in its widths, that take a χ² p-value of 5% to about 8% and to 3.5%
+_MOST_RISE, _MOST_FALL = 0.25, 0.15
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,8 @@ class Pearson(_BinnedTest):
     """X² = Σ (y - m)² / variance, plus the auxiliary χ², at the maximum-likelihood parameters.
 
     The variance is m for an exact prediction. Otherwise it comes from the pooled expectation, so that data
-    against data give the χ² of their contingency table.
+    against data give the χ² of their contingency table. It follows a χ² only if every bin expects more than
+    7 events; toys need no such condition. Pearson, Phil. Mag. 50 (1900) 157.
 
     Args:
         bins: For events: None or a count, for bins of equal probability; edges; a count or edges for each
@@ -41,33 +48,35 @@ class Pearson(_BinnedTest):
     """
 
     def freeze(self, model: Model) -> Statistic:
-        return _Frozen("Pearson", Counts.pearson, counter_for(model, self.bins))
+        return _Frozen("Pearson", Counts.pearson, model.bins(self.bins))
 
 
 @dataclass(frozen=True)
 class Deviance(_BinnedTest):
     """G² = 2 Σ [y log(y / m) - y + m], plus the auxiliary χ²: the likelihood ratio to the saturated model.
 
-    Where the prediction has a statistical error, its own counts join the likelihood.
+    Where the prediction has a statistical error, its own counts join the likelihood. G² follows a χ² only
+    if every bin expects more than 7 events; toys need no such condition. Baker and Cousins, NIM 221 (1984)
+    437; Barlow and Beeston, Comput. Phys. Commun. 77 (1993) 219.
 
     Args:
         bins: As in `Pearson`.
     """
 
     def freeze(self, model: Model) -> Statistic:
-        return _Frozen("Deviance", Counts.deviance, counter_for(model, self.bins))
+        return _Frozen("Deviance", Counts.deviance, model.bins(self.bins))
 
 
 class _Frozen(Statistic):
-    def __init__(self, name: str, terms: Callable[[Counts, Array], Array], counter: Counter) -> None:
-        self.channels, self.terms, self.counter = (name,), terms, counter
-        self.batch_size = max(1, 2**20 // len(counter.regions))
+    def __init__(self, name: str, terms: Callable[[Counts, Array], Array], bins: Bins) -> None:
+        self.channels, self.terms, self.bins = (name,), terms, bins
+        self.batch_size = max(1, _MOST_ENTRIES // len(bins.regions))
 
     @np.errstate(invalid="ignore", over="ignore")
     def __call__(self, batch: Any) -> Values:
-        found = self.counter.fit(batch)
+        found = self.bins.fit(batch)
         statistic = self.terms(found.counts, found.ratio).sum(axis=1) + found.constraint.chi2(found.nu)
-        statistic[statistic < 1e-6] = 0  # so that perfect fits tie, whatever their tolerance leaves
+        statistic[statistic < _PERFECT] = 0  # so that perfect fits tie
         return Values(statistic[:, None], converged=found.converged[:, None], fitted=found)
 
     def describe(self, batch: Batch, values: Values) -> list[Description]:
@@ -87,18 +96,23 @@ class _Frozen(Statistic):
         }
         regions = {
             name: _region(part, {key: column[rows] for key, column in columns.items()})
-            for name, part, rows in self.counter.regions
+            for name, part, rows in self.bins.regions
         }
         used = int(found.used.sum())
-        details = regions.get("", {"regions": regions}) | self.counter.details
+        details = regions.get("", {"regions": regions}) | self.bins.details
         details |= {
-            "auxiliary_share": max(statistic - float(terms[: len(self.counter.regions)].sum()), 0.0),
+            "auxiliary_share": max(statistic - float(terms[: len(self.bins.regions)].sum()), 0.0),
             "degrees_of_freedom": {"bins": used, "free_parameters": used - ndof},
         }
         if reason := self._withheld(found, ndof):
             details["asymptotic_withheld"] = reason
         pvalue = None if reason else float(special.chdtrc(ndof, statistic))
-        return [Description(ndof if ndof > 0 else None, pvalue, details, notes=self.counter.notes(batch))]
+        estimate = self.bins.estimate(found)
+        return [
+            Description(
+                ndof if ndof > 0 else None, pvalue, details, notes=self.bins.notes(), estimate=estimate
+            )
+        ]
 
     def _withheld(self, found: BinnedFit, ndof: int) -> str | None:
         """Why the χ² does not describe the null, if it does not."""
@@ -109,11 +123,11 @@ class _Frozen(Statistic):
         bounds, width = found.effect.bounds, np.sqrt(2 * ndof)
         if (pooled <= _FEWEST * np.maximum(odds, 1)).any():
             return f"a bin expects {_FEWEST} or fewer events, in the data or in the simulation"
-        if self.channels == ("Deviance",) and (1 / (6 * pooled)).sum() > 0.25 * width:
+        if self.channels == ("Deviance",) and (1 / (6 * pooled)).sum() > _MOST_RISE * width:  # Williams, 1976
             return "with so many bins, the counts are too small for G² to follow a χ²"
         if bounds is not None and (found.nu == bounds).any():
             return "a parameter is at its limit"
-        if self.counter.normalised and np.average(odds / (1 + odds), weights=pooled) > 0.15 * width:
+        if self.bins.normalised and np.average(odds / (1 + odds), weights=pooled) > _MOST_FALL * width:
             return "the stated yield takes away much of a small simulation's error"
         return None
 

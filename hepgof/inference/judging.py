@@ -61,13 +61,17 @@ def judge(
                 "reference, or use another method"
             )
     standing, own = rank_methods(observed, null.standard, columns)
+    described = [statistic.describe(batches[k], values[k]) for k, statistic in enumerate(statistics)]
+    estimates = [description.estimate for part in described for description in part]
+    if all(estimates) and (estimate := estimates[standing.channel]):
+        observation = replace(observation, fitted=estimate[0], covariance=estimate[1])
     for k, statistic in enumerate(statistics):
         tested = "rate and shape" if statistic.tests_rate and observation.model.tests_rate else "shape"
         local = {
             distinct(statistic.channels)[c]: _local(
                 statistic, c, values[k], description, null, columns[k].start + c, tested
             )
-            for c, description in enumerate(statistic.describe(batches[k], values[k]))
+            for c, description in enumerate(described[k])
         }
         if len(local) == 1 and sum(other.channels == statistic.channels for other in statistics) > 1:
             local = {part.method: part for part in map(_with_axes, local.values())}

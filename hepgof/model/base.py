@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from hepgof.errors import HepgofError
 from hepgof.inputs.reference import Reference
 from hepgof.inputs.sample import Sample
+from hepgof.model.views.bins import Bins
 from hepgof.model.views.cdf import Cdf
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.types import Array
@@ -79,6 +80,10 @@ class Model(ABC):
     @abstractmethod
     def observe(self, data: Any) -> Observation:
         """Check the data against the reference, fit the parameters, and decide which toys are valid."""
+
+    def bins(self, bins: Any = None) -> Bins:
+        """The data and the prediction in bins: its own, or those of a checked `bins` setting."""
+        raise HepgofError("this reference cannot be put into bins; use another method")
 
     def cdf(self) -> Cdf:
         """The data's and the reference's distribution functions, for the methods that compare them."""

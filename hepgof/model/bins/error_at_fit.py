@@ -1,10 +1,14 @@
 """The error of a prediction at the fitted parameters, where that error itself depends on them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from hepgof.model.bins.counts import BinnedFit, Counts
+from hepgof.model.bins.counts import BinnedFit, Counts, fit
+from hepgof.model.bins.effects import Floating
+from hepgof.model.bins.prediction import Prediction
+from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.minimise import minimise
 from hepgof.types import Array
 
@@ -15,6 +19,19 @@ _NEGLIGIBLE = 0.1  # a shift of the null, in its widths
 _STEP = 1e-6  # in ν, for gradients
 _TOLERANCE = 0.003  # in G², which leaves ν within a twentieth of its error
 _STARTS = 2.0  # sigmas from the auxiliary estimate
+
+
+def with_error_at_fit(
+    prediction: Prediction, data: Array, constraint: GaussianTerm, start: Array, floating: bool
+) -> tuple[Prediction, Array]:
+    """The prediction that these counts are tested against, and where their fit starts. Mostly both stay."""
+    if prediction.error_varies:
+        effect = Floating(prediction.effect) if floating else prediction.effect
+        if varied := error_at_fit(
+            fit(prediction.against(data), effect, constraint, start), prediction.weights_at
+        ):
+            return replace(prediction, weight=varied[0]), varied[1][: len(start)]
+    return prediction, start
 
 
 @np.errstate(all="ignore")

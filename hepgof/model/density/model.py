@@ -11,6 +11,7 @@ from hepgof.inputs.reference import is_histogram
 from hepgof.model.base import Batch, Model, Observation
 from hepgof.model.density.base import Density
 from hepgof.model.density.batch import DensityBatch
+from hepgof.model.density.bins import DensityBins
 from hepgof.model.density.cdf import DensityCdf
 from hepgof.model.density.data import observe_events, observe_histogram, require_drawable
 from hepgof.model.density.sampled import SampledDensity
@@ -63,6 +64,9 @@ class DensityModel(Density):
 
     def observe(self, data: Any) -> Observation:
         return observe_histogram(self, data) if is_histogram(data) else observe_events(self, data)
+
+    def bins(self, bins: Any = None) -> DensityBins:
+        return DensityBins(self, bins)
 
     def cdf(self) -> DensityCdf:
         return DensityCdf(self)

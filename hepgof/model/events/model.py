@@ -16,6 +16,7 @@ from hepgof.lazy import DropsCaches
 from hepgof.model.auxiliary.measurements import fit_auxiliary
 from hepgof.model.base import Batch, Model, Observation
 from hepgof.model.events.batches import Cells, EventBatch, Locate
+from hepgof.model.events.bins import EventBins
 from hepgof.model.events.cdf import EventCdf
 from hepgof.model.events.data_fit import Step, expand_at_fit, fit_response, require_learned
 from hepgof.model.events.donors import Donors, draw_donors
@@ -104,6 +105,18 @@ class EventModel(Model, DropsCaches):
     def reshapes(self) -> bool:
         """Whether a nuisance changes the shape."""
         return bool((self.columns != self.columns[0]).any())
+
+    def bins(self, bins: Any = None) -> EventBins:
+        return EventBins(
+            bins,
+            self.reference,
+            self.auxiliary,
+            self.expansion,
+            self.pool,
+            self.yields,
+            self.features,
+            self.exact,
+        )
 
     def cdf(self) -> EventCdf:
         return EventCdf(self.pool, self.set_aside, self.labels, self.features, self.expected, self.reshapes)

@@ -15,9 +15,10 @@ from hepgof.model.auxiliary.measurements import Auxiliary, fit_auxiliary
 from hepgof.model.base import Batch, Model, Observation
 from hepgof.model.bins.counts import BinnedFit, Counts, fit
 from hepgof.model.bins.effects import Effect, Floating
-from hepgof.model.bins.error_at_fit import error_at_fit
+from hepgof.model.bins.error_at_fit import with_error_at_fit
 from hepgof.model.bins.prediction import FEW, Prediction, require_expected
 from hepgof.model.bins.reading import from_histograms
+from hepgof.model.histograms.bins import HistogramBins
 from hepgof.model.histograms.cdf import HistogramCdf
 from hepgof.model.histograms.workspace import Workspace
 from hepgof.numerics.gaussian import GaussianTerm
@@ -78,6 +79,11 @@ class HistogramModel(Model):
 
     def health(self) -> dict[str, Any]:
         return {"fit": self.fit_health} if self.fit_health else {}
+
+    def bins(self, bins: Any = None) -> HistogramBins:
+        if bins is not None:
+            raise HepgofError("histograms are tested in their own bins; leave out bins=, or rebin both sides")
+        return HistogramBins(self.reference, self.prediction.regions)
 
     def cdf(self) -> HistogramCdf:
         return HistogramCdf(self.prediction.regions)
@@ -150,11 +156,13 @@ class HistogramModel(Model):
 
             batch = model._batch(self.auxiliary.observed(), None, counts, start)
             start, model.fit_health = fit_counts(batch, self.auxiliary.names)
-        batch = model._batch(self.auxiliary.observed(), None, counts, start)
-        if prediction.error_varies and (varied := error_at_fit(batch.fit, prediction.weights_at)):
-            model.prediction = replace(prediction, weight=varied[0])
+        constraint = self.auxiliary.observed()
+        model.prediction, start = with_error_at_fit(
+            prediction, found.values, constraint, start, not self.tests_rate
+        )
+        if model.prediction is not prediction:
             counts, reason = model.prediction.against(found.values), "the variations add an error there"
-            batch = model._batch(batch.constraint, None, counts, varied[1][: len(at)])
+        batch = model._batch(constraint, None, counts, start)
         size, result = len(at), batch.fit
         require_expected(regions, counts, result.ratio[0])
         if np.isnan(result.nu).any():
