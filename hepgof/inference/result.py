@@ -12,6 +12,7 @@ from hepgof.inference.pvalues import significance
 from hepgof.types import Array
 
 FORMAT_VERSION = 1
+_MOST_PRINTED = 30  # nuisances, so that the verdict stays on the screen
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -140,9 +141,13 @@ class Result:
                 for part in self.by_method.values()
             ]
         if self.nuisances:
-            width = max(map(len, self.nuisances))
+            shown = sorted(self.nuisances, key=lambda name: -_pull(self.nuisances[name]))[:_MOST_PRINTED]
+            width, more = max(map(len, shown)), len(self.nuisances) - len(shown)
             lines.append("Nuisances (auxiliary → with the data):")
-            lines += [f"  {name:<{width}}  {before} → {after}" for name, before, after in self.nuisance_rows]
+            lines += [
+                f"  {n:<{width}}  {before} → {after}" for n, before, after in self.nuisance_rows if n in shown
+            ]
+            lines += [f"  and {more:,} more, which are pulled no further"] * (more > 0)
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
 
     def _repr_html_(self) -> str:
@@ -161,6 +166,13 @@ class Result:
             (name, _estimate(fit["auxiliary"], fit["auxiliary_error"]), _with_data(fit))
             for name, fit in self.nuisances.items()
         ]
+
+
+def _pull(fit: Mapping[str, Any]) -> float:
+    """How far the data move a parameter, in its errors; infinite for a free one."""
+    return (
+        abs(fit["value"] - fit["auxiliary"]) / fit["auxiliary_error"] if fit["auxiliary_error"] else math.inf
+    )
 
 
 def _with_data(fit: Mapping[str, Any]) -> str:

@@ -300,5 +300,6 @@ class _Reading:
                 raise HepgofError(
                     f"there is no nuisance or group {word!r} to freeze; {suggest(word, [*groups, *names])}"
                 )
-            frozen.update(found)
+            frozen.update(self.statements.renamed.get(name, name) for name in found)
+            frozen.update(s.name for s in self.statements.systematics if word in groups and s.stem in found)
         return frozen

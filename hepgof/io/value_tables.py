@@ -46,7 +46,7 @@ def read_values(spec: str) -> Values:
                 raise HepgofError(
                     f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a table of values"
                 )
-            text = content.decode("utf-8-sig").replace("\r\n", "\n")
+            text = re.sub(r"\r\n?", "\n", content.decode("utf-8-sig"))
             if ending != "csv":
                 return _of_document(json.loads(text) if ending == "json" else _yaml(text), path, name)
             if hepdata.is_hepdata(text):
@@ -103,12 +103,30 @@ def _chosen(names: Sequence[Sequence[Any]], path: str, name: str | None) -> int:
 
 def _of_csv(text: str, path: str) -> Values:
     """The axes' columns, the values, then a + and a - column for each source of error."""
-    header, *rows = csv.reader(text.splitlines())
+    lines = text.replace("−", "-").splitlines() or [""]
+    separator = max(",;\t", key=lines[-1].count) if ";" not in lines[-1] else ";"
+    header, *rows = ([cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator))
+    rows = (
+        rows if separator == "," else [[re.sub(r"(?<=\d),(?=\d)", ".", cell) for cell in row] for row in rows]
+    )
+    if header[-1:] == [""]:  # a separator ends every line
+        header, rows = header[:-1], [row[: len(header) - 1] for row in rows]
     sides = [_SIDE.fullmatch(name) for name in header]
     paired = [
         k for k, (a, b) in enumerate(pairwise(sides)) if a and b and (a[1], a[2], b[2]) == (b[1], "+", "-")
     ]
     last = min(paired, default=len(header)) - 1
+    in_order = last >= 0 and paired == list(range(last + 1, len(header), 2))
+    if (
+        not in_order
+        or f"{header[last]} LOW" in header
+        or header[last].endswith((" LOW", " HIGH", " +", " -"))
+    ):
+        raise HepgofError(
+            f"{path} must keep HEPData's header: the bins, the values, then a + and a - column for each error"
+        )
+    for row in (row for row in rows if len(row) != len(header)):
+        raise HepgofError(f"a row of {path} has {len(row)} cells for {len(header)} columns: {row[:3]}")
     values, errors = np.array([_number(row[last], path) for row in rows]), dict[str, Array]()
     for k in paired:
         ends = (
@@ -168,6 +186,6 @@ def _error(cell: Any, value: float, path: str) -> float:
     )
 
 
-def _averaged(plus: float, minus: float | None = None) -> float:
-    """The mean size of both sides, with the sign of their difference."""
-    return plus if minus is None else float(np.copysign((abs(plus) + abs(minus)) / 2, plus - minus))
+def _averaged(plus: float, minus: float = 0.0) -> float:
+    """The mean size of the sides that are not 0, with the sign of their difference."""
+    return float(np.copysign((abs(plus) + abs(minus)) / (2 if plus and minus else 1), plus - minus))

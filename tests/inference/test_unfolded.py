@@ -118,6 +118,14 @@ def run(tmp_path, monkeypatch, capsys):
     files["total.csv"] = f"{head}bin,bin,covariance\n" + "".join(
         f"{i + 1},{j + 1},{TOTAL[i, j]}\n" for i, j in pairs
     )
+    points = [
+        {"x": [{"low": str(a), "high": str(b)}], "y": [row]} for (a, b), row in zip(BINS, rows, strict=True)
+    ]
+    files["page.json"] = json.dumps(
+        {"headers": [{"name": "pT"}, {"name": "xs"}], "x_count": 1, "values": points}
+    )
+    files["excel.csv"] = files["table.csv"].replace(",", "; ").replace(".", ",").replace("\n", "\r\n")
+    files["cut.csv"] = "\n".join(line.rsplit(",", 1)[0] for line in files["table.csv"].splitlines())
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     np.savetxt("matrix.csv", TOTAL, delimiter=",")
@@ -142,6 +150,8 @@ def test_files(run):
         "table.yaml:data table.yaml:2 --covariance total.yaml",
         "table.yaml:1 theory.npy --covariance stat.yaml --systematics correlated",
         "table.csv table.yaml:theory --covariance percent.yaml --systematics correlated",
+        "page.json table.yaml:theory --covariance total.yaml",
+        "excel.csv table.yaml:theory --covariance stat.yaml --systematics correlated",
         "table.csv theory.npy --covariance total.csv",
         "table.csv theory.npy --covariance matrix.csv",
         "table.csv theory.npy --covariance all.root:covariance",
@@ -152,6 +162,7 @@ def test_files(run):
     )
     for line, message in {
         "table.yaml theory.npy": "2 variables (data, theory)",
+        "cut.csv theory.npy": "must keep HEPData's header",
         "table.csv theory.npy": "no covariance covers the errors lumi",
         "table.csv theory.npy --covariance stat.yaml": "no covariance covers",
         "table.csv theory.npy --covariance small.yaml": "smaller errors",

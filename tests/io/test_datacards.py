@@ -178,6 +178,33 @@ def test_the_command_the_config_and_python_agree(run, tmp_path):
     assert "leave out features" in run("check", config)
 
 
+def test_a_cards_toys_in_shards(run, tmp_path):
+    path, config = write_card(tmp_path), tmp_path / "analysis.yaml"
+    config.write_text("datacard: {file: card.txt, mass: 125}\ntoys: 60\nmethods: Deviance")
+    for part in ("1/2", "2/2"):
+        assert not run("calibrate", config, "--at-fit", "--shard", part)
+    assert not run("merge", config)
+    assert hepgof.goodness_of_fit(hepgof.read_datacard(path, mass=125), toys=60, rng=0).headline in run(
+        "evaluate", config
+    )
+
+
+def test_data_that_nothing_predicts_are_refused(read):
+    with pytest.raises(hepgof.HepgofError, match=r"expects no events .* region 'b'"):
+        hepgof.goodness_of_fit(read(COUNTING + "k rateParam b bg 0 [0,0]"), toys=5)
+
+
+def test_a_group_follows_a_renaming(read):
+    card = read(COUNTING + "g group = lumi\nnuisance edit rename lumi new", freeze="g")
+    assert list(hepgof.goodness_of_fit(card, toys=5).nuisances) == ["r", "theta7"]
+
+
+def test_the_text_keeps_the_signal_strength_and_the_largest_pulls(read):
+    lines = "".join(f"n{k} lnN - - {1 + k / 500} -\n" for k in range(1, 41))
+    text = str(hepgof.goodness_of_fit(read(COUNTING.replace("kmax 2", "kmax *") + lines), toys=5))
+    assert all(part in text for part in ("  r ", "n40 ", "13 more")) and "n1 " not in text
+
+
 def test_a_workspace_alone(run, tmp_path):
     signal = {"name": "s", "data": [4, 1], "modifiers": [{"name": "mu", "type": "normfactor", "data": None}]}
     workspace = {
