@@ -10,7 +10,7 @@ from hepgof.errors import HepgofError, suggest
 from hepgof.lazy import DropsCaches
 from hepgof.method import Method, Statistic, Values
 from hepgof.model.base import Model
-from hepgof.model.events.model import EventModel
+from hepgof.model.views.points import Points
 from hepgof.numerics.randomness import fixed_stream, own_stream
 from hepgof.numerics.scaling import Scaling, squared_distances, typical_distances
 from hepgof.types import Array
@@ -49,7 +49,7 @@ class C2ST(Method):
         return _MOST_CENTERS
 
     def freeze(self, model: Model) -> Statistic:
-        return Classifiers(self, model.as_events())
+        return Classifiers(self, model.points())
 
 
 class Classifiers(Statistic, DropsCaches):
@@ -58,27 +58,29 @@ class Classifiers(Statistic, DropsCaches):
     tests_rate = False
     matched = True
 
-    def __init__(self, method: C2ST, model: EventModel) -> None:
-        self.method, self.model, self.reshapes = method, model, model.reshapes
+    def __init__(self, method: C2ST, points: Points) -> None:
+        points.require_events("C2ST")
+        self.method, self.points = method, points
+        self.reshapes = bool((points.columns != points.columns[0]).any())
         self.channels = (f"C2ST {method.metric}{' in sample' * method.in_sample}",)
-        self.batch_size = int(np.clip(2**22 // len(model.pool), 4, 256))
-        x = model.pool.x[model.set_aside][:, model.features]
+        self.batch_size = int(np.clip(2**22 // len(points), 4, 256))
+        x = points.set_aside[:, points.features]
         self.scaling = Scaling.of(x)
         scaled = self.scaling(x)
         self.centers = scaled[: min(_CENTERS_PER_FEATURE * x.shape[1], _MOST_CENTERS)].astype(np.float32)
         widths = np.resize(typical_distances(scaled, _WIDTHS), len(self.centers))
         self.exponents = (-0.5 / widths**2).astype(np.float32)
-        yields = model.pool.yields[model.set_aside].clip(0) + 1e-300
+        yields = points.yields[points.aside].clip(0) + 1e-300
         covariance = np.cov(self._raw(x).T, aweights=yields, bias=True)
         variances, axes = np.linalg.eigh(covariance)
         ridge = _RIDGE * np.diag(covariance)[x.shape[1] :].mean() + 1e-12
         kept = variances >= min(ridge / 10, variances[-1])
         self.whitening = (axes[:, kept] / np.sqrt(variances[kept] + ridge)).astype(np.float32)
         # Simulation beyond this adds nothing to the classifier or its score.
-        most = int(np.clip(20 * model.expected, 50_000, 1_000_000))
+        most = int(np.clip(20 * points.expected, 50_000, 1_000_000))
         self.rows: Any = slice(None)
-        if len(model.pool) > most:
-            self.rows = np.sort(fixed_stream("classifier rows").choice(len(model.pool), most, replace=False))
+        if len(points) > most:
+            self.rows = np.sort(fixed_stream("classifier rows").choice(len(points), most, replace=False))
 
     def _raw(self, x: Array) -> Array:
         scaled = self.scaling(x).astype(np.float32)
@@ -88,22 +90,22 @@ class Classifiers(Statistic, DropsCaches):
         out = np.empty((len(x), self.whitening.shape[1]), np.float32)
         for start in range(0, len(x), _ROWS):
             out[start : start + _ROWS] = (
-                self._raw(x[start : start + _ROWS, self.model.features]) @ self.whitening
+                self._raw(x[start : start + _ROWS, self.points.features]) @ self.whitening
             )
         return out
 
     @cached_property
     def _simulated(self) -> Array:
-        return self._features(self.model.pool.x[self.rows])
+        return self._features(self.points.x[self.rows])
 
     def __call__(self, batch: Any) -> Values:
-        batch = self.model.adopt(batch)
-        weights = (batch.reference() * batch.ratios() if self.reshapes else batch.reference())[:, self.rows]
+        batch = self.points.read(batch)
+        weights = (batch.prediction() if self.reshapes else batch.reference())[:, self.rows]
         held_out, trained, tested, spreads = weights.copy(), [], [], []
         for b in range(len(batch)):
             train = test = self._features(batch.events[b])
             if not self.method.in_sample:
-                rng = own_stream(self.model.seed, "halves", batch.toys, b)
+                rng = own_stream(self.points.seed, "halves", batch.toys, b)
                 held_out[b] *= rng.integers(2, size=weights.shape[1], dtype=bool)
                 weights[b] -= held_out[b]
                 train, test = np.array_split(train[rng.permutation(len(train))], 2)

@@ -53,10 +53,9 @@ class Calibration(DropsCaches):
         null, notes = self._null(job, observation.reason, executor, progress)
         result = judge(self.names, job.statistics, observation, null)
         result = replace(result, notes=(*result.notes, *notes))
-        if (known := self._range_of(observation.model)) is None:
-            return result
-        events = observation.batch.events.values  # type: ignore[attr-defined]
-        return with_holes(result, known, events)
+        searches = any(method.unbounded for method in self.methods)
+        outside = observation.model.outside(observation.batch) if searches else None
+        return result if outside is None else with_holes(result, outside)
 
     @property
     def null_distribution(self) -> Array:
@@ -188,13 +187,6 @@ class Calibration(DropsCaches):
         """This calibration or, where these data have other recommended methods, one of those."""
         methods = suited_to(data, self.reference, self.methods)
         return self if methods is self.methods else replace(self, methods=methods, thrown=None)
-
-    def _range_of(self, model: Model) -> Any:
-        """Where the prediction has events, if a method must also see those beyond. A law's is a sample's."""
-        if not any(method.unbounded for method in self.methods):
-            return None
-        shifts = any(nuisance.has_shape for nuisance in self.reference.nuisances)  # it could move an edge
-        return None if shifts and self.reference.kind == "density" else model.as_events().holes
 
     def _job_on(self, model: Model, at: Array) -> Job:
         return Job(

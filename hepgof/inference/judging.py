@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,15 +13,13 @@ from hepgof.inference.result import Result
 from hepgof.inference.toys import Table
 from hepgof.method import Description, Statistic, Values
 from hepgof.model.base import Observation
+from hepgof.model.views.outside import Outside
 from hepgof.numerics.likelihood import invert
 from hepgof.types import Array
 
 # A fit that a limit stops comes within a few thousandths of an error of it. A parameter that the data leave
 # open has a vast error, so the distance must also be small beside its range.
 _NEAR_IN_ERRORS, _NEAR_IN_RANGE = 0.01, 1e-3
-if TYPE_CHECKING:
-    from hepgof.model.events.holes import Holes
-
 _HOLE_SHARE = 0.02  # of the rate of false alarms
 _MOST_CORRELATED = 1000  # parameters; the matrices of more would take over 40 MB of JSON
 
@@ -103,19 +101,18 @@ def judge(
     )
 
 
-def with_holes(result: Result, holes: "Holes", data: Array) -> Result:
+def with_holes(result: Result, outside: Outside) -> Result:
     """The result, given data events where the simulation has none.
 
     A hole decides it only if its chance is a fiftieth of the smallest p-value, so that the rate of false
     alarms at any level rises by at most a fiftieth of itself.
     """
-    count, features = holes.far_outside(data)
+    count, features, hole = outside.events, outside.features, outside.hole
     if count:
         note = f"{count} data events lie outside the simulation's range in {', '.join(features)}."
         result = replace(
             result, notes=(*result.notes, note), health={**result.health, "events_outside": count}
         )
-    hole = holes.least_likely(data)
     if hole is None or hole.chance > _HOLE_SHARE / (result.toys + 1):
         return result
     note = (

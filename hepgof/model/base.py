@@ -2,36 +2,21 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from hepgof.errors import HepgofError
 from hepgof.inputs.reference import Reference
 from hepgof.inputs.sample import Sample
+from hepgof.model.batch import Batch
 from hepgof.model.views.bins import Bins
 from hepgof.model.views.cdf import Cdf
-from hepgof.numerics.gaussian import GaussianTerm
+from hepgof.model.views.outside import Outside
+from hepgof.model.views.points import Points
 from hepgof.types import Array
 
 if TYPE_CHECKING:
     from hepgof.model.auxiliary.measurements import Auxiliary
     from hepgof.model.events.model import EventModel
-
-
-@dataclass(frozen=True, eq=False)
-class Batch:
-    """Several toys, or the observed data as a batch of one."""
-
-    constraint: GaussianTerm
-    toys: range | None  # None for the observed data
-
-    def __len__(self) -> int:
-        return len(self.constraint.center)
-
-    @cached_property
-    def shared(self) -> dict[Any, Any]:
-        """Work on this batch that one method leaves for the next."""
-        return {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +73,14 @@ class Model(ABC):
     def cdf(self) -> Cdf:
         """The data's and the reference's distribution functions, for the methods that compare them."""
         raise HepgofError("this reference has no distribution function; use Deviance")
+
+    @abstractmethod
+    def points(self) -> Points:
+        """The prediction as weighted points, on which a method reads each batch."""
+
+    def outside(self, batch: Batch) -> Outside | None:
+        """The observed events where the prediction has none, if no toy could show such events."""
+        return None
 
     def require_data(self, sample: Sample) -> None:
         """Refuse events that cannot be the data of this test."""

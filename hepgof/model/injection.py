@@ -18,7 +18,8 @@ from hepgof.model.base import Batch, Model
 from hepgof.model.bins.prediction import require_positive
 from hepgof.model.density.model import DensityModel
 from hepgof.model.events.pool import Pool
-from hepgof.model.histograms.model import BinnedBatch, HistogramModel
+from hepgof.model.histograms.batch import BinnedBatch
+from hepgof.model.histograms.model import HistogramModel
 from hepgof.numerics.neighbourhoods import effective_size
 from hepgof.numerics.ragged import Ragged
 from hepgof.numerics.randomness import stream

@@ -37,6 +37,7 @@ class Likelihood:
     center: Any  # (B, K)
     precision: Any  # (B or 1, K, K)
     penalty: float = 0.0
+    precise: bool = False  # use the slower expm1, where one point may stand for millions of events
 
     def __call__(self, x: Any, rows: Any) -> tuple[Any, Any]:
         """The loss and its gradient, for the toys `rows` or, if None, for all."""
@@ -62,8 +63,9 @@ class Likelihood:
         for points, columns in self.blocks:
             yields = self.yields[rows, points]
             h = single @ columns.T
-            change = xp.exp(h)
-            change -= 1
+            change = xp.expm1(h) if self.precise else xp.exp(h)
+            if not self.precise:
+                change -= 1
             h -= change
             h *= yields
             value -= h.sum(1)

@@ -1,4 +1,4 @@
-"""The points on which toys are weights: the pool's events or, in one dimension, a fine grid."""
+"""The points on which toys are weights: a model's `Points` or, in one dimension, a fine grid."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,10 +11,8 @@ from torch import Tensor
 
 from hepgof.lazy import DropsCaches
 from hepgof.model.base import Batch
-from hepgof.model.events.batches import Cells, EventBatch
-from hepgof.model.events.draws import Drawer
-from hepgof.model.events.model import EventModel
-from hepgof.model.sampling.sampler import Picks
+from hepgof.model.cells import Cells
+from hepgof.model.views.points import PointBatch, Points
 from hepgof.numerics.device import basis_memory, find_device, serial_numpy, tensor, workspace
 from hepgof.numerics.likelihood import Likelihood, invert
 from hepgof.numerics.minimise import Minimum
@@ -27,8 +25,8 @@ Scale = Callable[[Array], Array]
 _OUTLINE = 2000
 
 
-class Points(DropsCaches):
-    """Some features of a model's events, scaled, on a device.
+class ScaledPoints(DropsCaches):
+    """Some features of a model's points, scaled, on a device.
 
     Args:
         grid: (low, high, step) in the scaled feature. Each event is shared between its two nearest nodes,
@@ -37,13 +35,13 @@ class Points(DropsCaches):
 
     def __init__(
         self,
-        model: EventModel,
+        view: Points,
         features: Sequence[int],
         scale: Scale,
         device: str,
         grid: tuple[float, float, float] | None = None,
     ) -> None:
-        self.model, self.features, self.scale, self.device_name = model, list(features), scale, device
+        self.view, self.features, self.scale, self.device_name = view, list(features), scale, device
         self.nodes = None
         if grid is not None:
             self.nodes = grid[0] + grid[2] * np.arange(int((grid[1] - grid[0]) / grid[2]) + 2)
@@ -53,7 +51,7 @@ class Points(DropsCaches):
         )
 
     def __len__(self) -> int:
-        return len(self.model.pool if self.nodes is None else self.nodes)
+        return len(self.view if self.nodes is None else self.nodes)
 
     def scaled(self, x: Array) -> Array:
         """The coordinates of events that have all the model's columns."""
@@ -67,31 +65,32 @@ class Points(DropsCaches):
     @cached_property
     def x(self) -> Tensor:
         """The points' coordinates, in float64."""
-        return tensor(
-            self.scaled(self.model.pool.x) if self.nodes is None else self.nodes[:, None], self.device
-        )
+        return tensor(self.scaled(self.view.x) if self.nodes is None else self.nodes[:, None], self.device)
 
     @cached_property
     def cells(self) -> Cells | None:
         """The grid, if there is one."""
-        return None if self.nodes is None else self.model.cells(len(self.nodes), self._position)
+        return None if self.nodes is None else Cells.of(self.view.x, len(self.nodes), self._position)
 
     @cached_property
     def yields(self) -> Tensor:
-        """The nominal expected count at each point."""
-        yields = self.model.yields if self.cells is None else self.cells.sums(self.model.yields)
-        return tensor(yields, self.device, torch.float32)
+        """The nominal expected count at each point, as a fit weights it."""
+        return tensor(self.summed(self.view.yields * self.view.shares), self.device, torch.float32)
+
+    def summed(self, values: Array) -> Array:
+        """A value for each of the view's points, on these."""
+        return values if self.cells is None else self.cells.sums(values)
 
     @cached_property
     def response(self) -> Tensor:
         """The nuisances' columns at each point. At a node they are those of all events near it, together."""
-        columns, response, cells = self.model.columns, self.model.response, self.cells
+        columns, response, cells = self.view.columns, self.view.response, self.cells
         if cells is not None:
-            total = cells.sums(self.model.yields)
+            total = cells.sums(self.view.yields)
             filled = np.flatnonzero(total > 0)
 
             def mean(values: Array) -> Array:
-                sums = cells.sums(self.model.yields * values)
+                sums = cells.sums(self.view.yields * values)
                 return np.interp(np.arange(len(total)), filled, sums[filled] / total[filled])
 
             means = np.array([mean(column) for column in columns.T]).reshape(-1, len(total))
@@ -130,20 +129,19 @@ class Points(DropsCaches):
 
     def toys(self, batch: Batch) -> "Toys":
         """A batch, as weights on these points. Methods on the same points share the work."""
-        return Toys(self, self.model.adopt(batch), batch.shared)
+        return Toys(self, self.view.read(batch), batch.shared)
 
-    @cached_property
-    def _drawer(self) -> Drawer:
-        return Drawer(self.device)
-
-    def weights(self, batch: EventBatch) -> "Weights":
-        """The batch's data and reference at each point."""
-        on_events = self.nodes is None and batch.extra is None and not self.model.exact
-        if self.on_gpu and on_events and isinstance(batch.chosen, Picks):
-            return Weights(*self._drawer(batch, batch.chosen))
+    def weights(self, batch: PointBatch) -> "Weights":
+        """The batch's data and reference at each point, as a fit weights them."""
+        if self.on_gpu and self.nodes is None and (drawn := self.view.drawn_on(self.device, batch)):
+            return Weights(*drawn)
         put = partial(tensor, device=self.device, dtype=torch.float32)
+        if (shares := batch.shares) is not None:
+            data, mean = batch.data() * shares, batch.reference() * shares
+            pooled = mean + (1 - shares) * (data - mean)  # not 0 where only the data have events
+            return Weights(*(put(np.stack([*map(self.summed, part)])) for part in (data, mean, pooled)))
         yields = put(batch.reference(self.cells, "yields"))
-        signed = yields if self.model.pool.positive is None else put(batch.reference(self.cells))
+        signed = put(batch.reference(self.cells)) if self.view.signed else yields
         return Weights(put(batch.data(self.cells)), signed, yields)
 
     def _position(self, x: Array) -> Array:
@@ -164,10 +162,10 @@ class Weights:
 
 @dataclass(frozen=True, eq=False)
 class Toys:
-    """A batch on some points. Data from outside the pool are not in `weights`, unless there is a grid."""
+    """A batch on some points. The `extra` data are not in `weights`, unless there is a grid."""
 
-    points: Points
-    batch: EventBatch
+    points: ScaledPoints
+    batch: PointBatch
     shared: dict[Any, Any]
 
     def __len__(self) -> int:
@@ -177,19 +175,19 @@ class Toys:
     def weights(self) -> Weights:
         """The toys at each point."""
         points = self.points
-        key = (points.device, id(points) if points.nodes is not None else id(points.model))
+        key = (points.device, id(points) if points.nodes is not None else id(points.view))
         if key not in self.shared:
             self.shared[key] = points.weights(self.batch)
         return self.shared[key]
 
     @cached_property
     def extra(self) -> list[tuple[Tensor, Tensor]]:
-        """Each toy's data from outside the pool: their coordinates, and the nuisances' columns."""
+        """Each toy's `extra` data: their coordinates, and the nuisances' columns."""
         points, events = self.points, self.batch.extra
         if events is None or points.nodes is not None:
             return []
         x = tensor(points.scaled(events.values), points.device)
-        columns = tensor(points.model.response.columns(events.values), points.device, torch.float32)
+        columns = tensor(points.view.response.columns(events.values), points.device, torch.float32)
         return list(zip(x.split(events.counts.tolist()), columns.split(events.counts.tolist()), strict=True))
 
     @property
@@ -202,12 +200,28 @@ class Toys:
     @property
     def delta(self) -> Array:
         """Δ of each toy, (B, 1); NaN where its fit failed."""
+        return self.gain if self.batch.delta is None else self.batch.delta[:, None]
+
+    @property
+    def gain(self) -> Array:
+        """What the nuisances alone gain on `weights`, (B, 1). A fit's t is its own gain less this."""
         found = self.nuisances
         return torch.where(found.converged, -2 * found.value, torch.nan).cpu().numpy()[:, None] + 0.0
 
+    def counts(self) -> tuple[Tensor, Tensor]:
+        """The data at each point, and the prediction there at each toy's fitted nuisances."""
+        points = self.points
+        if self.batch.delta is not None:
+            data, mean = self.batch.data(points.cells), self.batch.reference(points.cells)
+            return tensor(data, points.device), tensor(mean, points.device)
+        expected = self.weights.reference
+        if points.view.response.size:
+            expected = (self.powers(self.nuisances.x) @ points.response.T).exp_().mul_(expected)
+        return self.weights.data, expected
+
     def powers(self, nu: Tensor) -> Tensor:
         """What multiplies the nuisances' columns, in float32."""
-        curved = tensor(self.points.model.response.curved, nu.device, torch.int64)
+        curved = tensor(self.points.view.response.curved, nu.device, torch.int64)
         return torch.cat([nu, nu[:, curved] ** 2 / 2], 1).float()
 
 
@@ -215,12 +229,12 @@ class PointFit:
     """NPLM's fit on some points, for f = Φ α with the penalty `penalty` |α|² / 2."""
 
     def __init__(
-        self, points: Points, basis: KernelBasis | None = None, penalty: float = 0.0, share: float = 1.0
+        self, points: ScaledPoints, basis: KernelBasis | None = None, penalty: float = 0.0, share: float = 1.0
     ) -> None:
         self.points, self.rank, self.penalty = points, basis.rank if basis else 0, penalty
         self.functions = basis.on(points.device) if basis else None
         self.columns = points.columns(self.functions or _nothing, self.rank, share)
-        self.curved = tensor(points.model.response.curved, points.device, torch.int64)
+        self.curved = tensor(points.view.response.curved, points.device, torch.int64)
         self.guess: tuple[bytes, Tensor] | None = None
 
     def __call__(self, toys: Toys, nu: Tensor) -> Minimum:
@@ -240,6 +254,7 @@ class PointFit:
             tensor(constraint.center, device),
             tensor(constraint.precision, device),
             self.penalty,
+            precise=self.points.view.lattice is not None,
         )
         return likelihood.fit(start, self._inverse(toys.batch.at))
 
@@ -252,14 +267,14 @@ class PointFit:
     def _inverse(self, at: Array) -> Tensor:
         """The inverse of the expected Hessian where the toys are thrown."""
         if self.guess is None or self.guess[0] != at.tobytes():
-            points, model, size = self.points, self.points.model, self.rank + len(at)
-            powers = tensor(model.response.powers(at), points.device, torch.float32)
+            points, view, size = self.points, self.points.view, self.rank + len(at)
+            powers = tensor(view.response.powers(at), points.device, torch.float32)
             gram = self.columns.gram(points.yields * torch.exp(points.response @ powers)).cpu().numpy()
             chain = np.eye(len(gram), size)
-            chain[np.arange(size, len(gram)), self.rank + model.response.curved] = at[model.response.curved]
+            chain[np.arange(size, len(gram)), self.rank + view.response.curved] = at[view.response.curved]
             hessian = chain.T @ gram @ chain if len(gram) > size else gram
             hessian[: self.rank, : self.rank] += self.penalty * np.eye(self.rank)
-            hessian[self.rank :, self.rank :] += model.precision
+            hessian[self.rank :, self.rank :] += view.precision
             self.guess = at.tobytes(), tensor(invert(hessian), points.device)
         return self.guess[1]
 

@@ -7,12 +7,12 @@ from typing import ClassVar
 import numpy as np
 
 from hepgof.method import Method
-from hepgof.model.events.model import EventModel
+from hepgof.model.views.points import Points
 from hepgof.numerics.device import check_device
 from hepgof.numerics.randomness import fixed_stream
 from hepgof.numerics.scaling import Coordinates
 from hepgof.search.kernels.basis import pivoted_centers
-from hepgof.search.points import Points
+from hepgof.search.points import ScaledPoints
 from hepgof.types import Array
 
 _CANDIDATES = 4000  # events among which centres are chosen
@@ -21,7 +21,7 @@ _MOST_NODES = 20_000
 
 @dataclass(frozen=True)
 class Search(Method):
-    """A method whose only setting is its device, since it chooses all else from the design."""
+    """A method whose only setting is its device, since it chooses all else from the reference."""
 
     device: str = "auto"
 
@@ -35,27 +35,27 @@ class Search(Method):
 class SetAside:
     """Some features of the set-aside events, as coordinates."""
 
-    model: EventModel
+    view: Points
     features: list[int]
     device: str
     coordinates: Coordinates
     x: Array
 
     @classmethod
-    def of(cls, model: EventModel, device: str, features: Sequence[int] | None = None) -> "SetAside":
-        """The design for these columns; by default the reference's features."""
-        features = list(features or model.features)
-        events = model.pool.x[model.set_aside][:, features]
+    def of(cls, view: Points, device: str, features: Sequence[int] | None = None) -> "SetAside":
+        """The set-aside events in these columns; by default the reference's features."""
+        features = list(features or view.features)
+        events = view.set_aside[:, features]
         coordinates = Coordinates.of(events)
-        return cls(model, features, device, coordinates, coordinates(events))
+        return cls(view, features, device, coordinates, coordinates(events))
 
-    def points(self, step: float) -> Points:
-        """The pool's events or, for one feature, a grid of this step."""
+    def points(self, step: float) -> ScaledPoints:
+        """The view's points or, for one feature of events, a grid of this step."""
         grid = None
-        if len(self.features) == 1:
+        if len(self.features) == 1 and self.view.lattice is None:
             low, high = float(self.x.min()) - 1, float(self.x.max()) + 1
             grid = low, high, max(step, (high - low) / _MOST_NODES)
-        return Points(self.model, self.features, self.coordinates, self.device, grid)
+        return ScaledPoints(self.view, self.features, self.coordinates, self.device, grid)
 
     def centers(self, sigma: float, most: int, enough: float, index: int) -> Array:
         """Centres that cover these events, for a kernel of this width."""

@@ -109,7 +109,7 @@ def test_a_histogram_is_refused(method, rng):
 def test_searches_see_toys_on_a_fitted_edge_as_they_see_the_data(rng):
     data = rng.uniform(3, 5, 20)
     seen = hepgof.calibrate(hepgof.Reference(stats.uniform), hepgof.TailScan(), rng=1).model.observe(data)
-    events = seen.model.as_events().adopt(seen.model.draw(range(4), seen.at)).events
+    events = seen.model.points().read(seen.model.draw(range(4), seen.at)).events
     for toy in range(4):
         assert (events[toy].min(), events[toy].max()) == pytest.approx((data.min(), data.max()))
     assert not np.allclose(events[0], events[1])

@@ -10,7 +10,7 @@ import torch
 
 import hepgof
 from hepgof.inference.calibration import prepare
-from hepgof.search.points import Points
+from hepgof.search.points import ScaledPoints
 
 METHODS = {
     "kernel": hepgof.KernelNPLM(sigma=2, device="cpu"),
@@ -34,7 +34,7 @@ def problem(rng, d):
 def as_on_a_gpu(monkeypatch):
     """Take the branches of a GPU, such as drawing toys with tensors, on the CPU."""
     monkeypatch.setattr(
-        Points, "on_gpu", property(lambda self: True, lambda self, value: None), raising=False
+        ScaledPoints, "on_gpu", property(lambda self: True, lambda self, value: None), raising=False
     )
 
 

@@ -15,10 +15,10 @@ from hepgof.inputs.reference import Reference
 from hepgof.lazy import DropsCaches
 from hepgof.model.auxiliary.measurements import fit_auxiliary
 from hepgof.model.base import Model
+from hepgof.model.cells import Cells, Locate
 from hepgof.model.density.likelihood import DensityLikelihood
 from hepgof.model.density.morphing import Morphing
 from hepgof.model.density.quadrature import Quadrature
-from hepgof.model.events.batches import Cells, Locate
 from hepgof.numerics.fitting import conditional_errors
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.randomness import fixed_stream

@@ -8,8 +8,8 @@ import numpy as np
 from hepgof.distributions.distribution import Mask
 from hepgof.distributions.family import Family, Truncated
 from hepgof.model.base import Batch
+from hepgof.model.cells import Cells
 from hepgof.model.density.base import Density
-from hepgof.model.events.batches import Cells
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.ragged import Ragged, real_rows
 from hepgof.types import Array

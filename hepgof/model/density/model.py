@@ -14,7 +14,8 @@ from hepgof.model.density.batch import DensityBatch
 from hepgof.model.density.bins import DensityBins
 from hepgof.model.density.cdf import DensityCdf
 from hepgof.model.density.data import observe_events, observe_histogram, require_drawable
-from hepgof.model.density.sampled import SampledDensity
+from hepgof.model.density.sampled import SampledDensity, SampledPoints
+from hepgof.model.views.outside import Outside
 from hepgof.numerics.ragged import Ragged, padded
 from hepgof.numerics.randomness import per_toy, stream
 from hepgof.types import Array
@@ -81,8 +82,17 @@ class DensityModel(Density):
         return observe_events(self, data).model
 
     def as_events(self) -> SampledDensity:
-        return self._as_events
+        return self._points.model
+
+    def outside(self, batch: Batch) -> Outside | None:
+        assert isinstance(batch, DensityBatch)
+        if any(nuisance.has_shape for nuisance in self.reference.nuisances):  # it could move an edge
+            return None
+        return self._points.model.holes(batch.events.values)
+
+    def points(self) -> SampledPoints:
+        return self._points
 
     @cached_property
-    def _as_events(self) -> SampledDensity:
-        return SampledDensity(self)
+    def _points(self) -> SampledPoints:
+        return SampledPoints(SampledDensity(self))

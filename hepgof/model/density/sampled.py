@@ -13,7 +13,8 @@ from hepgof.model.density.batch import DensityBatch
 from hepgof.model.density.morphing import Morphing
 from hepgof.model.events.batches import EventBatch
 from hepgof.model.events.model import EventModel
-from hepgof.model.events.response import Response
+from hepgof.model.events.points import EventPoints
+from hepgof.model.response import Response
 from hepgof.numerics.randomness import fixed_stream
 from hepgof.types import Array
 
@@ -50,12 +51,18 @@ class SampledDensity(EventModel):
         values = np.where(measured, model.auxiliary.values - origin, self.start)
         self.auxiliary = replace(model.auxiliary, values=values)
 
-    def adopt(self, batch: Batch) -> EventBatch:
+
+class SampledPoints(EventPoints):
+    """The sample of a density. Every toy's events are `extra`."""
+
+    model: SampledDensity
+
+    def read(self, batch: Batch) -> EventBatch:
         if not isinstance(batch, DensityBatch):
-            return super().adopt(batch)
-        events, constraint = batch.recentred
-        constraint = replace(constraint, center=constraint.center - self.origin)
-        return replace(self.against(events, constraint, batch.toys), at=self.padded(self.start))
+            return super().read(batch)
+        model, (events, constraint) = self.model, batch.recentred
+        constraint = replace(constraint, center=constraint.center - model.origin)
+        return replace(model.against(events, constraint, batch.toys), at=model.padded(model.start))
 
 
 def misfit(model: Density, at: Array) -> float:

@@ -1,68 +1,32 @@
 """A batch of toys of events, and the ways in which methods read it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Literal
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from hepgof.model.base import Batch
+from hepgof.model.cells import Cells
+from hepgof.model.events.base import Events
 from hepgof.model.sampling import loops
 from hepgof.model.sampling.sampler import Picks, key_of
+from hepgof.model.views.points import Moment, PointBatch
 from hepgof.numerics.likelihood import Likelihood, invert
 from hepgof.numerics.ragged import Ragged
 from hepgof.types import Array
 
-if TYPE_CHECKING:
-    from hepgof.model.events.model import EventModel
-
-Locate = Callable[[Array], Array]
 _NO_INTS, _NO_FLOATS = np.empty(0, np.int32), np.empty(0)
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
-    """A partition of the events, such as bins, with the pool's events already placed.
-
-    `locate` takes (n, d) events to cells below `size`. If it gives floats, each event is shared between
-    the two cells on either side, as linear interpolation does.
-    """
-
-    size: int
-    locate: Locate
-    cell: Array
-    upper: Array
-
-    @classmethod
-    def of(cls, x: Array, size: int, locate: Locate) -> "Cells":
-        """Place the events `x`."""
-        position = locate(x)
-        if position.dtype.kind != "f":
-            return cls(size, locate, position.astype(np.int32), _NO_FLOATS)
-        cell = np.minimum(position.astype(np.int32), size - 2)
-        return cls(size, locate, cell, position - cell)
-
-    def sums(self, values: Array) -> Array:
-        """One value for each placed event, summed in each cell."""
-        if not len(self.upper):
-            return np.bincount(self.cell, values, self.size)
-        shared = values * self.upper
-        return np.bincount(self.cell, values - shared, self.size) + np.bincount(
-            self.cell + 1, shared, self.size
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class EventBatch(Batch):
+class EventBatch(PointBatch):
     """Each toy's data and its reference, both in terms of the model's pool.
 
     Methods that pass no `cells` get one float32 entry for each event of the pool.
     """
 
-    model: "EventModel"
+    model: Events
     at: Array  # parameter values from which fits start
     chosen: Picks | Ragged | None  # rows of the pool that leave the reference, and are the data
     extra: Ragged | None = None  # data from outside the pool
@@ -114,9 +78,7 @@ class EventBatch(Batch):
             loops.add_picks(out, rows, self.extra.offsets, *_placed(placed), _NO_FLOATS)
         return out
 
-    def reference(
-        self, cells: Cells | None = None, of: Literal["weights", "yields", "squares"] = "weights"
-    ) -> Array:
+    def reference(self, cells: Cells | None = None, of: Moment = "weights") -> Array:
         """(B, cells): the nominal reference's signed weights, its mass, or its squared weights."""
         return self._reference(cells, of, self.scale ** (2 if of == "squares" else 1))
 
@@ -142,6 +104,9 @@ class EventBatch(Batch):
     def ratios(self) -> Array:
         """(B, N): r(x; ν) of the pool's events, at each toy's fitted nuisances."""
         return np.exp(self.model.response.powers(self.fitted).astype(np.float32) @ self.model.columns.T)
+
+    def prediction(self) -> Array:
+        return self.reference() * self.ratios()
 
     @cached_property
     def scale(self) -> Array:

@@ -13,7 +13,8 @@ from hepgof.model.bins.effects import NOTHING, Floating
 from hepgof.model.bins.error_at_fit import with_error_at_fit
 from hepgof.model.bins.prediction import require_expected, require_positive
 from hepgof.model.bins.reading import from_simulation
-from hepgof.model.events.batches import Cells, EventBatch
+from hepgof.model.cells import Cells
+from hepgof.model.events.batches import EventBatch
 from hepgof.model.events.expansion import Expansion
 from hepgof.model.events.pool import Pool
 from hepgof.model.views.bins import Bins

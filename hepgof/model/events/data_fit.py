@@ -6,8 +6,8 @@ import numpy as np
 
 from hepgof.errors import HepgofError
 from hepgof.model.events.expansion import Expansion
-from hepgof.model.events.response import Response
 from hepgof.model.events.sharp import FARTHEST, aligned
+from hepgof.model.response import Response
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.likelihood import Likelihood, invert
 from hepgof.types import Array

@@ -16,7 +16,7 @@ from hepgof.model.events.morphing.effects import State
 from hepgof.model.events.morphing.learning import Learner
 from hepgof.model.events.morphing.morphing import Morphing
 from hepgof.model.events.pool import Pool
-from hepgof.model.events.response import Response, constant
+from hepgof.model.response import Response, constant
 from hepgof.numerics.scaling import Scaling
 from hepgof.types import Array
 

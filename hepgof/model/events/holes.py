@@ -6,8 +6,6 @@ event of weight w is data with the chance q = w / (1 + w), whatever the distribu
 row along one feature have the chance qᵏ, and a union bound pays for every place where such a row could be.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from hepgof.model.events.donors import draw_donors
@@ -15,23 +13,13 @@ from hepgof.model.events.expansion import Expansion
 from hepgof.model.events.morphing.effects import Learned
 from hepgof.model.events.morphing.flow import Flow
 from hepgof.model.events.sharp import FARTHEST
+from hepgof.model.views.outside import Hole, Outside
 from hepgof.types import Array
 
 _AROUND = 10  # simulated events on each side of a gap, which show the weights and shifts there
 _WIDE = 5  # times the spacing around it; rounded data pile up in ordinary gaps, and are no hole
 _FAR = 0.1  # of the simulation's range: events further out than this are worth a note in any case
 _WORTH_A_LOOK = 0.01  # a chance, below which the data's own weights are drawn
-
-
-@dataclass(frozen=True)
-class Hole:
-    """The least likely row of data events between two simulated ones."""
-
-    feature: str
-    low: float
-    high: float
-    events: int
-    chance: float  # at most, of any row as unlikely in any feature
 
 
 class Holes:
@@ -48,6 +36,9 @@ class Holes:
         )
         self.sorted = [np.sort(np.append(x[:, j], self.varied[:, j])) for j in features]
         self.gaps = [int(np.count_nonzero(np.diff(values))) for values in self.sorted]
+
+    def __call__(self, data: Array) -> Outside:
+        return Outside(*self.far_outside(data), self.least_likely(data))
 
     def far_outside(self, data: Array) -> tuple[int, list[str]]:
         """How many events are well beyond the simulation's range, and in which features."""

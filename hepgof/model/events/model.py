@@ -12,10 +12,10 @@ from hepgof.errors import HepgofError
 from hepgof.inputs.reference import Reference, is_histogram
 from hepgof.inputs.sample import Sample
 from hepgof.inputs.simulation import read_simulation
-from hepgof.lazy import DropsCaches
 from hepgof.model.auxiliary.measurements import fit_auxiliary
-from hepgof.model.base import Batch, Model, Observation
-from hepgof.model.events.batches import Cells, EventBatch, Locate
+from hepgof.model.base import Batch, Observation
+from hepgof.model.events.base import Events
+from hepgof.model.events.batches import EventBatch
 from hepgof.model.events.bins import EventBins
 from hepgof.model.events.cdf import EventCdf
 from hepgof.model.events.data_fit import Step, expand_at_fit, fit_response, require_learned
@@ -23,11 +23,13 @@ from hepgof.model.events.donors import Donors, draw_donors
 from hepgof.model.events.expansion import Expansion
 from hepgof.model.events.holes import Holes
 from hepgof.model.events.morphing.morphing import Morphing
+from hepgof.model.events.points import EventPoints
 from hepgof.model.events.pool import Pool
 from hepgof.model.events.rates import doubts, true_yields
-from hepgof.model.events.response import Response
 from hepgof.model.events.sharp import find_sharp
+from hepgof.model.response import Response
 from hepgof.model.sampling.sampler import Picks, PseudoDataSampler, can_split, set_aside_count
+from hepgof.model.views.outside import Outside
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.likelihood import invert
 from hepgof.numerics.neighbourhoods import effective_size
@@ -42,7 +44,7 @@ _FEWEST_TO_SPLIT = 200  # events, of which 40 are set aside: enough to fix a sca
 _SMALL_SHIFT = 0.03
 
 
-class EventModel(Model, DropsCaches):
+class EventModel(Events):
     """Toys split the simulation into pseudo-data and a reference, or permute it with the data.
 
     A split is blind, and serves while the data leave the nuisances near the auxiliary fit. Otherwise the
@@ -89,23 +91,6 @@ class EventModel(Model, DropsCaches):
         self.blind = exact or (self.large and not self.sharp.any())
         self.batch_size = int(np.clip(2**23 // self.expected, 8, 2048))
 
-    # What methods use
-
-    @property
-    def response(self) -> Response:
-        """How the density changes with the nuisances, counted from the expansion's origin."""
-        return self.expansion.response
-
-    @property
-    def total(self) -> float:
-        """The yield at that origin."""
-        return float(self.expansion.pool.weights.sum()) if self.expansion.origin.any() else self.expected
-
-    @cached_property
-    def reshapes(self) -> bool:
-        """Whether a nuisance changes the shape."""
-        return bool((self.columns != self.columns[0]).any())
-
     def bins(self, bins: Any = None) -> EventBins:
         return EventBins(
             bins,
@@ -121,48 +106,20 @@ class EventModel(Model, DropsCaches):
     def cdf(self) -> EventCdf:
         return EventCdf(self.pool, self.set_aside, self.labels, self.features, self.expected, self.reshapes)
 
-    def cells(self, size: int, locate: Locate) -> Cells:
-        """A partition of the events, for `EventBatch.data` and `EventBatch.reference`."""
-        return Cells.of(self.pool.x, size, locate)
-
-    @cached_property
-    def one_cell(self) -> Cells:
-        """All events together."""
-        return self.cells(1, _nowhere)
-
-    @cached_property
-    def columns(self) -> Array:
-        """The response's columns at the pool's events."""
-        own = self.expansion.columns
-        return np.vstack([own, self.response.columns(self.pool.x[len(own) :])]) if self.data_digest else own
-
-    @cached_property
-    def yields(self) -> Array:
-        """The pool's yields, scaled to `total`: the mean of a toy's reference."""
-        return self.pool.yields / (1 + self.pool.yields) if self.data_digest else self.pool.yields
-
-    def ratio(self, at: Array) -> Array:
-        """r(x; ν) of the pool's events."""
-        powers = self.response.powers(self.padded(at)).astype(np.float32)
-        return np.exp(self.columns @ powers, dtype=np.float64)
-
-    def hessian(self, at: Array) -> Array:
-        """The loss's expected Hessian in the nuisances."""
-        return self.response.information(self.columns, self.yields, self.padded(at)) + self.precision
-
-    @property
-    def precision(self) -> Array:
-        """The auxiliary measurements' precision, for all the response's parameters."""
-        return self._local(self.auxiliary.observed()).precision[0]
-
-    def padded(self, at: Array) -> Array:
-        """Parameter values, with a 0 for the free normalisation of a shape-only test."""
-        return np.pad(at, (0, self.response.size - len(at)))
-
     @cached_property
     def holes(self) -> Holes:
         """Where the simulation has no events."""
         return Holes(self.expansion, self.features, [self.labels[j] for j in self.features])
+
+    def outside(self, batch: Batch) -> Outside:
+        return self.holes(self.points().read(batch).events.values)
+
+    def points(self) -> EventPoints:
+        return self._points
+
+    @cached_property
+    def _points(self) -> EventPoints:
+        return EventPoints(self)
 
     def health(self) -> dict[str, Any]:
         weights, morphing = self.simulation.weights, self.expansion.morphing
@@ -179,7 +136,7 @@ class EventModel(Model, DropsCaches):
     # Toys and data
 
     def draw(self, toys: range, at: Array) -> EventBatch:
-        constraint = self._local(self.auxiliary.draw(self.seed, toys, at))
+        constraint = self.local(self.auxiliary.draw(self.seed, toys, at))
         picks = self._pick(self.seed, toys, at, doubtful=True)
         return EventBatch(constraint, toys, self, self.padded(at - self.expansion.origin), picks)
 
@@ -200,15 +157,10 @@ class EventModel(Model, DropsCaches):
     def as_events(self) -> "EventModel":
         return self
 
-    def adopt(self, batch: Batch) -> EventBatch:
-        """The batch of a model whose `as_events` this is, against this pool."""
-        assert isinstance(batch, EventBatch)
-        return batch
-
     def against(self, events: Ragged, constraint: GaussianTerm, toys: range | None = None) -> EventBatch:
         """Events from outside the pool, against the whole reference."""
         start = self.padded(self.auxiliary.values - self.expansion.origin)
-        return EventBatch(self._local(constraint), toys, self, start, None, events)
+        return EventBatch(self.local(constraint), toys, self, start, None, events)
 
     def observe(self, data: Any) -> Observation:
         x, constraint, at = in_order(self.read(data).values), self.auxiliary.observed(), self.auxiliary.values
@@ -234,7 +186,7 @@ class EventModel(Model, DropsCaches):
             expansion = replace(expansion, response=replace(expansion.response, checks=self.response.checks))
         pooled, at = self._pooled(x, expansion, draw_donors(expansion.pool, x)), expansion.origin
         rows = Ragged.single(np.arange(len(expansion.pool), len(pooled.pool), dtype=np.int32))
-        batch = EventBatch(pooled._local(constraint), None, pooled, pooled.padded(0 * at), rows)
+        batch = EventBatch(pooled.local(constraint), None, pooled, pooled.padded(0 * at), rows)
         if not self.large:
             reason = "the simulation is too small, or its weights too large, to split"
         fitted = at + step.nu[: len(at)]
@@ -313,12 +265,3 @@ class EventModel(Model, DropsCaches):
         powers = self.response.powers(fitted) - self.response.powers(self.padded(self.auxiliary.values))
         shift, shares = np.abs(self.columns @ powers), self.pool.yields / self.pool.yields.sum()
         return bool(np.sqrt(shares @ shift**2) > _SMALL_SHIFT or shares @ (shift > 2.5 * _SMALL_SHIFT) > 1e-3)
-
-    def _local(self, constraint: GaussianTerm) -> GaussianTerm:
-        """The constraint on the response's parameters."""
-        whole = constraint.widened(self.response.size - constraint.center.shape[1])
-        return replace(whole, center=whole.center - self.padded(self.expansion.origin))
-
-
-def _nowhere(x: Array) -> Array:
-    return np.zeros(len(x), np.int32)

@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,15 +11,18 @@ import numpy as np
 from hepgof.errors import HepgofError
 from hepgof.inputs.histogram import events_on_ends
 from hepgof.inputs.reference import Reference, is_workspace
+from hepgof.lazy import DropsCaches
 from hepgof.model.auxiliary.measurements import Auxiliary, fit_auxiliary
-from hepgof.model.base import Batch, Model, Observation
-from hepgof.model.bins.counts import BinnedFit, Counts, fit
-from hepgof.model.bins.effects import Effect, Floating
+from hepgof.model.base import Model, Observation
+from hepgof.model.bins.counts import Counts
+from hepgof.model.bins.effects import Floating
 from hepgof.model.bins.error_at_fit import with_error_at_fit
 from hepgof.model.bins.prediction import FEW, Prediction, require_expected
 from hepgof.model.bins.reading import from_histograms
+from hepgof.model.histograms.batch import BinnedBatch
 from hepgof.model.histograms.bins import HistogramBins
 from hepgof.model.histograms.cdf import HistogramCdf
+from hepgof.model.histograms.points import BinPoints
 from hepgof.model.histograms.workspace import Workspace
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.likelihood import invert
@@ -31,21 +34,7 @@ _SHIFTS = 0.03, 0.2  # in log r, that change the null at low and at high counts
 _MOST_SIMULATED = 1e12  # events in a bin; more do not fluctuate
 
 
-@dataclass(frozen=True, eq=False)
-class BinnedBatch(Batch):
-    """Each toy's counts and its prediction."""
-
-    counts: Counts
-    effect: Effect
-    at: Array  # parameter values from which fits start
-
-    @cached_property
-    def fit(self) -> BinnedFit:
-        """The parameters, fitted to each toy."""
-        return fit(self.counts, self.effect, self.constraint, self.at)
-
-
-class HistogramModel(Model):
+class HistogramModel(Model, DropsCaches):
     """Toys of histograms, of a pyhf workspace or of a function in bins.
 
     Args:
@@ -64,6 +53,8 @@ class HistogramModel(Model):
             source = from_histograms(reference, auxiliary.names), auxiliary
         self.prediction: Prediction = source[0]
         self.auxiliary, self.notes = source[1], source[0].notes
+        self.stated = source[0].regions  # without the edges that the data may bring
+        self.center = self.auxiliary.values  # the parameters at which its toys are thrown
         self.blind = not self.auxiliary.starts
         self.totals: Array | None = None  # data plus simulated events in each bin, where toys keep them
         self.fit_health: dict[str, Any] = {}
@@ -87,6 +78,13 @@ class HistogramModel(Model):
 
     def cdf(self) -> HistogramCdf:
         return HistogramCdf(self.prediction.regions)
+
+    def points(self) -> BinPoints:
+        return self._points
+
+    @cached_property
+    def _points(self) -> BinPoints:
+        return BinPoints(self, self.prediction, self.stated, self.center)
 
     def draw(self, toys: range, at: Array) -> BinnedBatch:
         prediction, bins = self.prediction, len(self.prediction.base)
@@ -193,7 +191,7 @@ class HistogramModel(Model):
             or model.totals is not None
         ):
             model.data_digest = hashlib.sha256(found.values.tobytes() + found.covered.tobytes()).hexdigest()
-        model.prediction = replace(model.prediction, regions=found.layout)
+        model.prediction, model.center = replace(model.prediction, regions=found.layout), at
         covariance = invert(result.precision[0])[:size, :size] if size else np.empty((0, 0))
         return Observation(model, at, reason, batch, batch, count, fitted, covariance)
 

@@ -17,7 +17,7 @@ from hepgof.model.base import Batch, Model
 from hepgof.numerics.device import check_device, serial_numpy, tensor
 from hepgof.numerics.scaling import typical_distances
 from hepgof.search.kernels.basis import KernelBasis
-from hepgof.search.points import PointFit, Points
+from hepgof.search.points import PointFit, ScaledPoints
 from hepgof.search.set_aside import Search, SetAside
 from hepgof.types import Array
 
@@ -72,7 +72,7 @@ class KernelNPLM(Method):
 
     @serial_numpy()
     def freeze(self, model: Model) -> "KernelFits":
-        set_aside = SetAside.of(model.as_events(), self.device)
+        set_aside = SetAside.of(model.points(), self.device)
         near, typical = typical_distances(set_aside.x, [0.25, 0.5])
         widths = [near, 1.5 * typical, 4 * typical] if self.sigma is None else np.atleast_1d(self.sigma)
         return KernelFits(choose_kernels("KernelNPLM", set_aside, widths, self.penalty))
@@ -91,11 +91,11 @@ class FeatureNPLM(Search):
 
     @serial_numpy()
     def freeze(self, model: Model) -> "KernelFits":
-        events, kernels = model.as_events(), []
-        for j in events.features:
-            set_aside = SetAside.of(events, self.device, [j])
+        view, kernels = model.points(), []
+        for j in view.features:
+            set_aside = SetAside.of(view, self.device, [j])
             near, typical = typical_distances(set_aside.x, [0.25, 0.5])
-            kernels += choose_kernels(f"FeatureNPLM {events.labels[j]}", set_aside, [near, 3 * typical])
+            kernels += choose_kernels(f"FeatureNPLM {view.labels[j]}", set_aside, [near, 3 * typical])
         return KernelFits(kernels)
 
 
@@ -104,7 +104,7 @@ class Kernel:
     """One family of alternatives."""
 
     name: str
-    points: Points
+    points: ScaledPoints
     basis: KernelBasis
     penalty: float
 
@@ -113,16 +113,16 @@ def choose_kernels(
     name: str, set_aside: SetAside, widths: Iterable[float], penalty: float | None = None
 ) -> list[Kernel]:
     """A kernel for each width."""
-    model, widths = set_aside.model, [float(width) for width in widths]
+    view, widths = set_aside.view, [float(width) for width in widths]
     points, kernels = set_aside.points(min(*widths, 1.0) / _NODES_PER_WIDTH), []
     outline = points.outline()
     for k, width in enumerate(widths):
-        enough = min(0.1 * (penalty or _PENALTY) / model.expected, 0.999)  # at 1, no centre is needed
+        enough = min(0.1 * (penalty or _PENALTY) / view.expected, 0.999)  # at 1, no centre is needed
         centers = set_aside.centers(width, min(_MOST_CENTERS, 120 + 30 * set_aside.x.shape[1]), enough, k)
         eigenvalues, basis = KernelBasis.spanning(centers, width).spectrum(*outline)
         strength = penalty or _limiting_penalty(eigenvalues)
         if points.nodes is None:
-            basis = basis.truncated(eigenvalues, strength, model.expected, _DROPPED)
+            basis = basis.truncated(eigenvalues, strength, view.expected, _DROPPED)
         kernels.append(Kernel(f"{name} σ={width:.3g}", points, basis, strength))
     return kernels
 
@@ -153,19 +153,19 @@ class KernelFits(Statistic, DropsCaches):
         return [PointFit(k.points, k.basis, k.penalty, k.basis.rank / ranks) for k in self.kernels]
 
     def __call__(self, batch: Batch) -> Values:
-        taus, deltas, alphas, converged = [], [], [], []
+        ts, deltas, alphas, converged = [], [], [], []
         for fit in self.fits:
             toys = fit.points.toys(batch)
             start = toys.nuisances.x if toys.batch.at.any() else tensor(toys.batch.at, fit.points.device)
             found = fit(toys, start)
             alphas.append(found.x[:, : fit.rank])
             # A fit that stops short, as for data nothing like the reference, still bounds τ from below.
-            taus.append(-2 * found.value.cpu().numpy()[:, None])
+            ts.append(-2 * found.value.cpu().numpy()[:, None] - toys.gain)
             converged.append(found.converged.cpu().numpy()[:, None])
             deltas.append(toys.delta)
         delta = np.hstack(deltas)
         return Values(
-            np.maximum(np.hstack(taus) - delta, 0), delta=delta, converged=np.hstack(converged), fitted=alphas
+            np.maximum(np.hstack(ts), 0), delta=delta, converged=np.hstack(converged), fitted=alphas
         )
 
     def describe(self, batch: Batch, values: Values) -> list[Description]:
@@ -187,7 +187,7 @@ class KernelFunction:
     basis: KernelBasis
 
     @classmethod
-    def of(cls, points: Points, basis: KernelBasis, alpha: torch.Tensor) -> "KernelFunction":
+    def of(cls, points: ScaledPoints, basis: KernelBasis, alpha: torch.Tensor) -> "KernelFunction":
         """The function Φ α."""
         combined = KernelBasis(basis.centers, basis.sigma, basis.transform @ alpha.cpu().numpy()[:, None])
         return cls(points.features, points.scale, combined)

@@ -13,14 +13,14 @@ from hepgof.errors import HepgofError
 from hepgof.lazy import DropsCaches
 from hepgof.method import Description, Method, Statistic, Values
 from hepgof.model.base import Batch, Model
-from hepgof.model.events.model import EventModel
+from hepgof.model.views.points import Points
 from hepgof.numerics.device import basis_memory, check_device, serial_numpy, tensor
 from hepgof.numerics.minimise import Minimum, minimise
 from hepgof.search.columns import Columns
 from hepgof.search.kernels.basis import Functions, KernelBasis
 from hepgof.search.kernels.kernel import KernelFunction, require_positive
 from hepgof.search.kernels.sums import DenseSums, SparseSums, Whole
-from hepgof.search.points import Points, Toys
+from hepgof.search.points import ScaledPoints, Toys
 
 MAX_CENTERS = 20_000
 _NODES_PER_WIDTH = 48
@@ -64,7 +64,7 @@ class PublishedNPLM(Method):
 
     def freeze(self, model: Model) -> "NewtonStep":
         with serial_numpy() if self.centers <= 2000 else nullcontext():  # larger bases gain from threads
-            return NewtonStep(self, model.as_events())
+            return NewtonStep(self, model.points())
 
 
 class NewtonStep(Statistic, DropsCaches):
@@ -73,22 +73,23 @@ class NewtonStep(Statistic, DropsCaches):
     matched = True
     extrapolate = True
 
-    def __init__(self, method: PublishedNPLM, model: EventModel) -> None:
+    def __init__(self, method: PublishedNPLM, view: Points) -> None:
+        view.require_events("PublishedNPLM")
         self.channels, self.penalty = (f"published NPLM σ={method.sigma:.3g}",), method.penalty
-        x, sigma = model.pool.x[:, model.features], float(method.sigma)
-        centers, grid = x[model.set_aside[: int(method.centers)]], None
+        x, sigma = view.x[:, view.features], float(method.sigma)
+        centers, grid = view.set_aside[: int(method.centers), view.features], None
         if x.shape[1] == 1:
             grid = centers.min() - 7 * sigma, centers.max() + 7 * sigma, sigma / _NODES_PER_WIDTH
             grid = grid if (grid[1] - grid[0]) / grid[2] < len(x) / 2 else None
-        self.points = Points(model, model.features, np.asarray, method.device, grid)
+        self.points = ScaledPoints(view, view.features, np.asarray, method.device, grid)
         self.batch_size, self.on_gpu = self.points.batch_size, self.points.on_gpu
         self.ridge = 4 * len(x) * self.penalty
         self.basis = KernelBasis.spanning(centers, sigma)
         if self.basis.rank > 64:
             outline, yields = self.points.outline()
             eigenvalues, basis = self.basis.spectrum(outline, 2 * yields)
-            fewer = basis.truncated(eigenvalues, self.ridge, model.expected, _DROPPED)
-            full = self.basis.precise_for(self.ridge, model.expected)  # triangular, so twice as fast
+            fewer = basis.truncated(eigenvalues, self.ridge, view.expected, _DROPPED)
+            full = self.basis.precise_for(self.ridge, view.expected)  # triangular, so twice as fast
             self.basis = full if full.single and fewer.rank > 0.95 * full.rank else fewer
 
     @cached_property
@@ -108,11 +109,11 @@ class NewtonStep(Statistic, DropsCaches):
     @cached_property
     def whole(self) -> Whole | None:
         """The pool's sums, where toys can be sparse corrections to them."""
-        points, model = self.points, self.points.model
-        plain = not (self.on_gpu or model.exact or model.response.size or np.ptp(model.pool.weights))
-        if not plain or points.nodes is not None or len(self.columns.kept) < len(points):
+        points = self.points
+        if self.on_gpu or points.nodes is not None or len(self.columns.kept) < len(points):
             return None
-        return Whole.of(self.columns, model.pool.yields * model.draw(range(1), np.empty(0)).stay)
+        weights = points.view.common_weights()
+        return None if weights is None else Whole.of(self.columns, weights)
 
     @cached_property
     def inverse(self) -> Tensor:
@@ -166,7 +167,7 @@ class NewtonStep(Statistic, DropsCaches):
     ) -> Minimum:
         """α for each toy, as the minimum of a quadratic."""
         batch = toys.batch
-        events = torch.full_like(target[:, :1], len(self.points.model.pool))
+        events = torch.full_like(target[:, :1], len(self.points.view))
         if batch.extra is not None:
             events += torch.as_tensor(batch.counts - batch.removed.counts, device=events.device)[:, None]
         ridge = 4 * self.penalty * events
@@ -182,6 +183,6 @@ class NewtonStep(Statistic, DropsCaches):
             return (x * (product / 2 - target[rows])).sum(1), product - target[rows]
 
         at_zero = torch.zeros_like(target[:, 0]), -target
-        plain = batch.extra is None and not self.points.model.response.size and self.points.nodes is None
+        plain = batch.extra is None and not self.points.view.response.size and self.points.nodes is None
         tolerance = self.tolerance if plain else _TOLERANCE
         return minimise(torch, objective, torch.zeros_like(target), self.inverse, tolerance, at_zero)

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hepgof.model.events.batches import EventBatch
+from hepgof.model.views.points import PointBatch
 from hepgof.numerics.compiled import compiled
 from hepgof.numerics.device import tensor
 from hepgof.search.columns import Columns
@@ -28,7 +28,7 @@ class DenseSums:
     def __init__(self, columns: Columns, toys: Toys) -> None:
         self.columns, self.data = columns, toys.weights.data
         self.yields, self.reference = toys.weights.yields, toys.weights.reference
-        if toys.points.model.response.size:
+        if toys.points.view.response.size:
             ratio = torch.exp(toys.powers(toys.nuisances.x) @ toys.points.response.T)
             self.yields, self.reference = self.yields * ratio, self.reference * ratio
 
@@ -66,7 +66,7 @@ class Whole:
 class SparseSums:
     """The same sums as those of the whole pool, corrected at each toy's pseudo-data."""
 
-    def __init__(self, columns: Columns, whole: Whole, batch: EventBatch) -> None:
+    def __init__(self, columns: Columns, whole: Whole, batch: PointBatch) -> None:
         self.columns, self.whole, self.scale = columns, whole, tensor(batch.scale, columns.device)[:, None]
         self.picks = batch.removed.values.copy()
         self.cuts = _cut(self.picks, batch.removed.offsets, columns.rows)

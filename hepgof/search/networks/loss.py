@@ -66,7 +66,7 @@ class NetworkLoss:
             net,
             tuple(terms),
             replace(few, yields=few.yields * sample[1]),
-            tensor(points.model.response.curved, points.device, torch.int64),
+            tensor(points.view.response.curved, points.device, torch.int64),
             tensor(constraint.center, points.device),
             tensor(constraint.precision, points.device).expand(len(toys), -1, -1),
         )

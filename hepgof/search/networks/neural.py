@@ -14,7 +14,7 @@ from hepgof.errors import HepgofError, suggest
 from hepgof.lazy import DropsCaches
 from hepgof.method import Description, Method, Statistic, Values
 from hepgof.model.base import Batch, Model
-from hepgof.model.events.model import EventModel
+from hepgof.model.views.points import Points
 from hepgof.numerics.device import block_elements, check_device, tensor, workspace
 from hepgof.numerics.randomness import FIXED_SEED, stream
 from hepgof.numerics.scaling import Scaling
@@ -22,7 +22,7 @@ from hepgof.search.kernels.kernel import require_positive
 from hepgof.search.networks.loss import NetworkLoss
 from hepgof.search.networks.network import Network, forward
 from hepgof.search.networks.training import adam, levenberg_marquardt
-from hepgof.search.points import Points, Scale
+from hepgof.search.points import Scale, ScaledPoints
 from hepgof.types import Array
 
 MAX_PARAMETERS = 1000
@@ -104,7 +104,7 @@ class NeuralNPLM(Method):
             from hepgof.studies.selection import select_on
 
             return select_on(model, self).method.freeze(model)
-        return NetworkFits(self, model.as_events())
+        return NetworkFits(self, model.points())
 
 
 def hidden_layers(layers: Any) -> tuple[int, ...]:
@@ -140,18 +140,20 @@ class NetworkFits(Statistic, DropsCaches):
     extrapolate = True
     reproducible = False  # rounding can send a fit to another local minimum
 
-    def __init__(self, method: NeuralNPLM, model: EventModel) -> None:
+    def __init__(self, method: NeuralNPLM, view: Points) -> None:
         assert method.layers is not None and method.weight_clip is not None
         self.method, self.clip = method, method.weight_clip
-        self.network = checked_network(len(model.features), method.layers)
+        self.network = checked_network(len(view.features), method.layers)
         self.channels = (f"NeuralNPLM {self.network.widths}",)
-        set_aside = model.pool.x[model.set_aside][:, model.features]
+        set_aside = view.set_aside[:, view.features]
         self.scaling = replace(Scaling.of(set_aside), linear=_LINEAR)
         scale: Scale = self.scaling if method.scale else np.asarray
         x = scale(set_aside)
         self.box = x.min(axis=0), x.max(axis=0)
-        self.points = Points(model, model.features, scale, method.device, self._grid(x))
-        many = len(model.features) == 1 and method.optimiser == "lm"
+        self.points = ScaledPoints(
+            view, view.features, scale, method.device, None if view.lattice else self._grid(x)
+        )
+        many = len(view.features) == 1 and method.optimiser == "lm"
         self.starts = method.starts or (_STARTS_IN_1D if many else 1)
         self.sample_size = min(len(self.points), int(np.clip(32 * self.network.size, 2048, 16384)))
         self.batch_size, self.on_gpu = self._batch_size(), self.points.on_gpu
@@ -167,7 +169,7 @@ class NetworkFits(Statistic, DropsCaches):
         start = torch.cat([tensor(self.initial(batch), device), nu], 1)
         found = train(loss, start, self.clip, self.method.steps or steps).best(self.starts)
         tau, converged = (part.cpu().numpy()[:, None] for part in (-2 * found.value, found.converged))
-        t = np.where(np.isfinite(tau), np.maximum(tau - toys.delta, 0), np.nan)
+        t = np.where(np.isfinite(tau), np.maximum(tau - toys.gain, 0), np.nan)
         return Values(t, delta=toys.delta, converged=converged, fitted=found)
 
     def initial(self, batch: Batch) -> Array:
@@ -175,7 +177,7 @@ class NetworkFits(Statistic, DropsCaches):
         purpose = "network of the data" if batch.toys is None else "network"
         rows = []
         for toy in batch.toys or range(len(batch)):
-            rng = stream(FIXED_SEED if batch.toys is None else self.points.model.seed, purpose, toy)
+            rng = stream(FIXED_SEED if batch.toys is None else self.points.view.seed, purpose, toy)
             for k in range(self.starts):
                 rows.append(
                     self.network.steep(rng, self.clip, *self.box) if k % 2 else self.network.glorot(rng)
@@ -211,7 +213,7 @@ class NetworkFits(Statistic, DropsCaches):
         points = self.points
         importance = points.yields.cpu().numpy().astype(np.float64)
         if points.nodes is None:
-            importance *= 1 + (self.scaling(points.model.pool.x[:, points.features]) ** 2).mean(1) ** 2
+            importance *= 1 + (self.scaling(points.view.x[:, points.features]) ** 2).mean(1) ** 2
         chance = (importance > 0) * 1.0
         if chance.sum() > self.sample_size:
             chance = importance
@@ -230,7 +232,7 @@ class NetworkFits(Statistic, DropsCaches):
 
     def _batch_size(self) -> int:
         """As many toys as fit in the device's memory; on a CPU, no more than keep it busy."""
-        points, size = self.points, self.network.size + self.points.model.response.size
+        points, size = self.points, self.network.size + self.points.view.response.size
         fits = workspace(points.device) // (32 * len(points) + 8 * size * self.sample_size + 48 * size**2)
         if not points.on_gpu:
             fits = min(fits, max(8, block_elements(points.device) // len(points)))

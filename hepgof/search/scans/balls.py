@@ -30,6 +30,7 @@ class Balls:
     centers: Array
     masks: Array
     radii: Array
+    features: Array  # the feature behind each coordinate
 
     @classmethod
     def around(
@@ -56,7 +57,8 @@ class Balls:
             squares = _factors(centers, used) @ terms.T
             squares.partition(most, axis=1)
             distances = np.sqrt(np.sort(np.maximum(squares[:, : most + 1], 0), axis=1)[:, ranks])
-        return cls(centers, used, distances + 1e-3)  # the margin keeps equal events together
+        radii = distances + 1e-3  # the margin keeps equal events together
+        return cls(centers, used, radii, set_aside.coordinates.features)
 
     def members(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The row and the shell of every pair of a point and a centre whose largest ball holds it.
@@ -89,10 +91,10 @@ class Balls:
         return (x - self.centers[c]) ** 2 @ self.masks[c] <= self.radii.flat[ball] ** 2
 
     def used(self, ball: int) -> Array:
-        """The coordinates that confine a ball."""
-        return np.flatnonzero(self.masks[ball // self.radii.shape[1]])
+        """The features that confine a ball."""
+        return self.features[self.masks[ball // self.radii.shape[1]]]
 
-    def regions(self, shells: Tensor) -> Tensor:
+    def sums(self, shells: Tensor) -> Tensor:
         """Sums in shells, (B, balls), as sums in balls."""
         steps = self.radii.shape[1]
         within = torch.ones(steps, steps, dtype=torch.float64, device=shells.device).triu()

@@ -28,7 +28,7 @@ class PairBoxes:
 
     @classmethod
     def of(cls, set_aside: SetAside) -> "PairBoxes | None":
-        """The boxes of a design, if its number of varying features suits them."""
+        """The boxes of these events, if its number of varying features suits them."""
         angles = [j for j, _, _ in set_aside.coordinates.angles]
         values = _features(tensor(set_aside.x, torch.device("cpu")), angles).numpy()
         varying = np.flatnonzero(np.ptp(values, axis=0) > 0)
@@ -58,7 +58,7 @@ class PairBoxes:
         cells = [(k * size + bins[a]) * size + bins[b] for k, (a, b) in enumerate(self.pairs.tolist())]
         return torch.arange(len(x), dtype=torch.int32, device=x.device).repeat(len(cells)), torch.cat(cells)
 
-    def regions(self, cells: Tensor) -> Tensor:
+    def sums(self, cells: Tensor) -> Tensor:
         """Sums in cells, (B, cells), as sums in boxes."""
         windows, size = tensor(self.windows, cells.device), len(self.windows)
         return (windows.T @ (cells.double().reshape(-1, size, size) @ windows)).reshape(len(cells), -1)
@@ -70,7 +70,7 @@ class PairBoxes:
         return self.windows[bins[0], sides[0]] * self.windows[bins[1], sides[1]] > 0
 
     def used(self, box: int) -> Any:
-        """The coordinates that confine a box."""
+        """The features that confine a box."""
         return self.pairs[box // self.windows.shape[1] ** 2]
 
     def _bins(self, x: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """A scan for small excesses and deficits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,28 +11,35 @@ from torch.nn.functional import embedding_bag
 from hepgof.lazy import DropsCaches
 from hepgof.method import Description, Statistic, Values
 from hepgof.model.base import Batch, Model
+from hepgof.model.views.points import Points
 from hepgof.numerics.device import block_elements, serial_numpy, tensor
-from hepgof.numerics.scaling import Coordinates, typical_distances
-from hepgof.search.scans.balls import Balls, local_balls, tail_balls
+from hepgof.numerics.scaling import typical_distances
+from hepgof.search.points import Scale, ScaledPoints
+from hepgof.search.scans.balls import local_balls, tail_balls
 from hepgof.search.scans.boxes import PairBoxes
+from hepgof.search.scans.family import Family
+from hepgof.search.scans.windows import BinWindows
 from hepgof.search.set_aside import Search, SetAside
 from hepgof.types import Array
 
-Family = Balls | PairBoxes
-_TOYS_IN_CACHE = 32
+_TOYS_IN_CACHE = 32  # whose weights at one point fill two cache lines
+_NODES_PER_DISTANCE = 32  # of a 1D grid, in the distance that a quarter of the pairs of events are within
+_MOST_SIMULATED = 1e12  # events that an exact prediction counts as; with more, rounding would show in t
 _TINY = 1e-300  # makes 0 log 0 vanish
 _MOST_RATIOS = 2**23  # held at once
 
 
 @dataclass(frozen=True)
 class LocalScan(Search):
-    """The largest likelihood ratio for an excess or a deficit in any of many small regions.
+    """The largest likelihood ratio for an excess or a deficit in any of many small windows.
 
     One channel has balls in all features, around centres that cover the reference and its tails; they double
     in content from a few events up. One has intervals in a single feature. With up to 8 features, one has
-    thousands of small balls, and one has boxes in each pair. A region compares its count with the
+    thousands of small balls, and one has boxes in each pair. A window compares its count with the
     reference's, at the fitted nuisances and with the reference's own error: t is twice the log of that
     likelihood ratio. The toys supply the trials factor.
+
+    On a histogram, the windows are all those of whole bins, up to half of each axis.
 
     Args:
         device: "auto", "cpu" or "cuda".
@@ -40,13 +47,16 @@ class LocalScan(Search):
 
     @serial_numpy()
     def freeze(self, model: Model) -> "Scan":
-        set_aside = SetAside.of(model.as_events(), self.device)
+        view = model.points()
+        if view.lattice:
+            return Scan(_bins(view, self.device), {"LocalScan": BinWindows.local(view.lattice)})
+        set_aside = SetAside.of(view, self.device)
         families: dict[str, Family] = {
             f"LocalScan{name}": balls for name, balls in local_balls(set_aside).items()
         }
         if boxes := PairBoxes.of(set_aside):
             families["LocalScan in two features"] = boxes
-        return Scan(set_aside, families)
+        return Scan(scan_points(set_aside), families)
 
 
 @dataclass(frozen=True)
@@ -61,63 +71,70 @@ class TailScan(Search):
 
     @serial_numpy()
     def freeze(self, model: Model) -> "Scan":
-        set_aside = SetAside.of(model.as_events(), self.device)
-        return Scan(set_aside, {"TailScan": tail_balls(set_aside)}, deficits=False)
+        view = model.points()
+        if view.lattice:
+            tails = BinWindows.tails(view.lattice, view.yields)
+            return Scan(_bins(view, self.device), {"TailScan": tails}, deficits=False)
+        set_aside = SetAside.of(view, self.device)
+        return Scan(scan_points(set_aside), {"TailScan": tail_balls(set_aside)}, deficits=False)
+
+
+def scan_points(set_aside: SetAside) -> ScaledPoints:
+    """The points for windows in the coordinates of these events."""
+    return set_aside.points(float(typical_distances(set_aside.x, [0.25])[0]) / _NODES_PER_DISTANCE)
+
+
+def _bins(view: Points, device: str) -> ScaledPoints:
+    return ScaledPoints(view, view.features, np.asarray, device)
 
 
 class Scan(Statistic, DropsCaches):
-    """The best region of each family."""
+    """The best window of each family, by t = 2 [y log(y / μ) + k log(k s / μ)], with μ = (y + k) s / (1 + s).
+
+    The window has y data events, and a prediction that is worth k simulated ones of weight s. That is the
+    likelihood ratio of Li and Ma, ApJ 272 (1983) 317. One window's t is near a χ² of one degree of freedom
+    where both counts are large; the largest of many has no such form, and is ranked among toys.
+    """
 
     matched = True
 
-    def __init__(self, set_aside: SetAside, families: dict[str, Family], deficits: bool = True) -> None:
-        self.coordinates, self.deficits = set_aside.coordinates, deficits
-        self.points = set_aside.points(float(typical_distances(set_aside.x, [0.25])[0]) / 32)
-        regions = max(family.count for family in families.values())
-        self.batch_size, self.on_gpu = (
-            min(self.points.batch_size, _MOST_RATIOS // regions),
-            self.points.on_gpu,
-        )
+    def __init__(self, points: ScaledPoints, families: dict[str, Family], deficits: bool = True) -> None:
+        self.points, self.deficits, self.on_gpu = points, deficits, points.on_gpu
+        self.batch_size = min(points.batch_size, _MOST_RATIOS // max(f.count for f in families.values()))
         self.channels, self.families = tuple(families), list(families.values())
 
     def __call__(self, batch: Batch) -> Values:
         toys = self.points.toys(batch)
-        reference = toys.weights.reference
-        if self.points.model.response.size:
-            reference = (toys.powers(toys.nuisances.x) @ self.points.response.T).exp_().mul_(reference)
         best, fitted = [], []
-        sums = zip(
-            self.families, self._sums(toys.weights.data), self._sums(reference), self._weights, strict=True
-        )
+        sums = zip(self.families, *map(self._sums, toys.counts()), self._weights, strict=True)
         for family, observed, expected, weight in sums:
             for b, (x, _) in enumerate(toys.extra):
-                observed[b] += family.regions(
+                observed[b] += family.sums(
                     torch.bincount(family.members(x)[1], minlength=family.cells)[None]
                 )[0]
             step = max(1, block_elements(weight.device) // len(weight))
             parts = zip(observed.split(step), expected.clamp_(min=0).split(step), strict=True)
             maxima = [self._ratios(*counts, weight).max(1, keepdim=True) for counts in parts]
-            t, region = (torch.cat(column) for column in zip(*maxima, strict=True))
+            t, window = (torch.cat(column) for column in zip(*maxima, strict=True))
             best.append(t)
-            fitted.append((region, observed.gather(1, region), expected.gather(1, region)))
+            fitted.append((window, observed.gather(1, window), expected.gather(1, window)))
         return Values(torch.cat(best, 1).cpu().numpy() + 0 * toys.delta, delta=toys.delta, fitted=fitted)
 
     def describe(self, batch: Batch, values: Values) -> list[Description]:
-        points, model, descriptions = self.points, self.points.model, []
-        set_aside = model.pool.x[model.set_aside]
+        points, descriptions = self.points, []
         for family, found in zip(self.families, values.fitted, strict=True):
-            region, observed, expected = (part.item() for part in found)
-            height = float(np.log((observed + 0.5) / (expected + 0.5)))
-            inside = set_aside[family.holds(region, points.scaled(set_aside))]
-            used = [points.features[j] for j in self.coordinates.features[family.used(region)]]
-            ranges = {model.labels[j]: (inside[:, j].min(), inside[:, j].max()) for j in used if len(inside)}
-            details = {"ranges": ranges, "observed": observed, "expected": expected}
-            step = Step(points.features, self.coordinates, family, region, height)
-            descriptions.append(Description(details=details, alternative=step))
+            window, observed, expected = (part.item() for part in found)
+            step = Step(points.features, points.scale, family, window, 0.0)
+            if points.nodes is not None:  # the grid shares an event between two nodes; count whole ones
+                observed, expected = (float(part[0]) for part in points.view.sums(batch, step.holds))
+            ranges = points.view.ranges(step.holds, [points.features[j] for j in family.used(window)])
+            details = {"ranges": ranges, "observed": round(observed), "expected": expected}
+            height = float(np.log((observed + 0.5) / (max(expected, 0) + 0.5)))
+            descriptions.append(Description(details=details, alternative=replace(step, height=height)))
         return descriptions
 
     def _ratios(self, observed: Tensor, expected: Tensor, weight: Tensor) -> Tensor:
-        """Each region's t. The reference counts as k Poisson events of one weight; both share a mean."""
+        """Each window's t. The reference counts as k Poisson events of one weight; both share a mean."""
         k = expected / weight
         mean = (observed + k).div_(1 + 1 / weight)
         ratios = (observed / mean).clamp_(min=_TINY).log_().mul_(observed)
@@ -125,7 +142,7 @@ class Scan(Statistic, DropsCaches):
         return ratios if self.deficits else ratios.mul_(torch.sign(observed - expected))
 
     def _sums(self, weights: Tensor) -> list[Tensor]:
-        """(B, points) weights summed in each family's regions."""
+        """(B, points) weights summed in each family's windows."""
         step = len(weights) if self.on_gpu or self.points.nodes is not None else _TOYS_IN_CACHE
         tables = (part.T.contiguous() for part in weights.split(step))
         parts = [
@@ -133,7 +150,7 @@ class Scan(Statistic, DropsCaches):
             for table in tables
         ]
         return [
-            family.regions(torch.cat(sums, 1).T) for family, *sums in zip(self.families, *parts, strict=True)
+            family.sums(torch.cat(sums, 1).T) for family, *sums in zip(self.families, *parts, strict=True)
         ]
 
     @cached_property
@@ -148,24 +165,30 @@ class Scan(Statistic, DropsCaches):
 
     @cached_property
     def _weights(self) -> list[Tensor]:
-        """Σw² / Σw in each region."""
-        points, model = self.points, self.points.model
-        squares = model.pool.weights**2 * model.yields / np.where(model.pool.yields > 0, model.pool.yields, 1)
-        typical = squares.sum() / model.yields.sum()
-        squares = squares if points.cells is None else points.cells.sums(squares)
-        sums = self._sums(torch.stack([tensor(squares, points.device, torch.float32), points.yields]))
-        return [torch.where(total > 0, square / total, typical) for square, total in sums]
+        """s = Σw² / Σw in each window."""
+        points, terms = self.points, self.points.view.weight_sums()
+        typical = terms[0].sum() / terms[1].sum()
+        precise = torch.float64 if points.view.lattice else torch.float32
+        sums = self._sums(tensor(np.stack([*map(points.summed, terms)]), points.device, precise))
+        return [
+            torch.where(total > 0, square / total, typical).clamp(min=total.clamp(min=1) / _MOST_SIMULATED)
+            for square, total in sums
+        ]
 
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """An f that is constant in one region and 0 elsewhere."""
+    """An f that is constant in one window and 0 elsewhere."""
 
     features: list[int]
-    coordinates: Coordinates
+    scale: Scale
     family: Family
-    region: int
+    window: int
     height: float
 
     def __call__(self, x: Array) -> Array:
-        return self.height * self.family.holds(self.region, self.coordinates(x[:, self.features]))
+        return self.height * self.holds(x)
+
+    def holds(self, x: Array) -> Array:
+        """Which of these events are in the window."""
+        return self.family.holds(self.window, self.scale(x[:, self.features]))

@@ -1,0 +1,23 @@
+"""A batch of toys in bins, and their fit."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from hepgof.model.batch import Batch
+from hepgof.model.bins.counts import BinnedFit, Counts, fit
+from hepgof.model.bins.effects import Effect
+from hepgof.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class BinnedBatch(Batch):
+    """Each toy's counts and its prediction."""
+
+    counts: Counts
+    effect: Effect
+    at: Array  # parameter values from which fits start
+
+    @cached_property
+    def fit(self) -> BinnedFit:
+        """The parameters, fitted to each toy."""
+        return fit(self.counts, self.effect, self.constraint, self.at)
