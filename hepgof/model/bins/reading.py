@@ -75,10 +75,10 @@ def _nominal(regions: BinLayout, reference: Reference) -> Sums:
 
 
 def from_simulation(
-    simulation: Simulation, names: Sequence[str], locate: Grid | EqualBoxes, exact: bool
+    simulation: Simulation, names: Sequence[str], locate: Grid | EqualBoxes, cell: Array, exact: bool
 ) -> Prediction:
-    """The prediction of simulated events in the bins that `locate` puts them in."""
-    regions, cell = BinLayout.of(locate.histogram), locate(simulation.sample.values)
+    """The prediction of simulated events in the bins of `locate`, which are `cell` for the nominal ones."""
+    regions = BinLayout.of(locate.histogram)
     size = len(regions)
 
     def sums(cells: Array, weights: Array) -> Sums:
@@ -102,8 +102,10 @@ def from_simulation(
             varied.ends[sign] = sums(cells, weights)
     rates = None
     if exponents:
-        rows, group = np.unique(np.column_stack(list(exponents.values())), axis=0, return_inverse=True)
-        contents = np.bincount(group.ravel() * size + cell, simulation.weights, len(rows) * size)
+        _, first, process = np.unique(simulation.process, return_index=True, return_inverse=True)
+        by_process = np.column_stack([exponent[first] for exponent in exponents.values()])
+        rows, group = np.unique(by_process, axis=0, return_inverse=True)
+        contents = np.bincount(group.ravel()[process] * size + cell, simulation.weights, len(rows) * size)
         rates = np.zeros((len(names), len(rows))), contents.reshape(len(rows), size)
         rates[0][list(exponents)] = rows.T
     return predict(regions, sums(cell, simulation.weights), norms, variations, rates)
@@ -121,4 +123,4 @@ def from_events(
     data, shape = data.aligned(sample, "the control region's data"), locate.histogram.values.shape
     counts = Histogram(np.bincount(locate(data.values), weights_of(data), np.prod(shape)).reshape(shape))
     observed = BinLayout.of(counts).read_counts(counts, "the control region's data").values
-    return from_simulation(simulation, names, locate, reference.exact), observed
+    return from_simulation(simulation, names, locate, locate(sample.values), reference.exact), observed

@@ -24,6 +24,7 @@ from hepgof.numerics.neighbourhoods import effective_size
 from hepgof.types import Array
 
 _FEWEST_ROWS = 5  # of the pool in a default bin, so that its edges do not follow single events
+_ROUNDING = 1e-11  # of a bin's content: what a sum of many weights can leave in an emptied bin
 
 
 class EventBins(Bins):
@@ -53,23 +54,19 @@ class EventBins(Bins):
         count = default_count(simulation.expected, np.inf if exact else effective_size(simulation.weights))
         count = min(count, max(len(pool) // _FEWEST_ROWS, 2))
         locate = choose_bins(bins, pool.x, yields, simulation.sample.labels, features, count, boxes=True)
-        self.prediction = prediction = from_simulation(simulation, auxiliary.names, locate, exact)
+        size, x = locate.histogram.values.size, simulation.sample.values
+        self.cells = cells = Cells.of(pool.x, size, locate)
+        simulated, data = np.split(cells.cell, [len(own)])
+        nominal = simulated if own.x is x else locate(x)
+        self.prediction = prediction = from_simulation(simulation, auxiliary.names, locate, nominal, exact)
         super().__init__(reference, prediction.regions)
         if isinstance(locate, EqualBoxes):
             self.details = {"boxes": locate.limits}
-        self.origin, self.start, self.exact, size = (
-            expansion.origin,
-            auxiliary.values,
-            exact,
-            len(self.regions),
-        )
+        self.origin, self.start, self.exact = expansion.origin, auxiliary.values, exact
         self.floating = reference.size is not None
         self.effect = Floating(prediction.effect) if self.floating else prediction.effect
-        self.cells = cells = Cells.of(pool.x, size, locate)
-        simulated, data = np.split(cells.cell, [len(own)])
-        self.unpermuted = self.nominal = np.bincount(simulated, own.weights, size)
-        if own.x is not simulation.sample.values:
-            self.nominal = np.bincount(locate(simulation.sample.values), simulation.weights, size)
+        self.nominal = np.bincount(nominal, simulation.weights, size)
+        self.unpermuted = np.bincount(simulated, own.weights, size)
 
         # One more event on each side keeps b / u near 1 / r where a bin is all but empty.
         weight = prediction.weight + NOTHING
@@ -95,13 +92,9 @@ class EventBins(Bins):
         if not self.exact:
             squares = np.maximum(batch.reference(self.cells, "squares"), 0)
             weight = bin_weights(values, squares, self.typical) * self.weight_factor
-        base = (self.nominal + (values - self.unpermuted) * self.factor).clip(0)
-        base = np.where(
-            base > 1e-11 * self.nominal, base, 0
-        )  # an emptied bin holds 0, not what rounding leaves
-        base += (self.prediction.base - self.nominal.clip(0)).clip(0) * (
-            self.nominal <= 0
-        )  # where a shift can reach
+        base = self.nominal + (values - self.unpermuted) * self.factor
+        base = np.where(base > _ROUNDING * np.abs(self.nominal), base, 0)
+        base += self.prediction.base * (self.nominal <= 0)  # the trace in an empty bin that a shift can fill
         return fit(Counts(data, base, weight), self.effect, constraint, batch.at[:size] + self.origin)
 
     def notes(self) -> tuple[str, ...]:
