@@ -11,7 +11,7 @@ from typing import Any
 import typer
 
 import hepgof
-from hepgof.analysis import Analysis, cards, config, load_reference, named, reading
+from hepgof.analysis import Analysis, cards, config, load_reference, named, reading, templates
 from hepgof.cli import app
 from hepgof.processors import Collected, collect
 from hepgof.processors.expressions import functions, scope, syntax
@@ -29,6 +29,7 @@ SECTIONS = {
     "`histograms`": config.Binning,
     "`control_regions`": config.Region,
     "`datacard` or `workspace`": cards.Card,
+    "`templates`": templates.Templates,
 }
 API_GROUPS = {  # by the package that defines a name
     "inference": "Tests, results and studies",

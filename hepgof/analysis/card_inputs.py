@@ -15,26 +15,14 @@ from hepgof.io.stated import read_stated
 from hepgof.method import Method
 
 
-class CardInputs(Inputs):
-    """There are no ntuples to extract: one file is both the reference and the data."""
-
-    config: CardConfig
+class StatedInputs(Inputs):
+    """Histograms that are there already, so that there are no ntuples to extract."""
 
     def __post_init__(self) -> None:
         pass
 
     def sources(self, blind: bool = False) -> list[Source]:
         return []
-
-    @cached_property
-    def data(self) -> Any:
-        card = self.config.card
-        path = card.file if is_url(card.file) else str(self.extraction.folder / Path(card.file).expanduser())
-        return read_stated(path, **card.model_dump(exclude={"file"}))
-
-    @cached_property
-    def reference(self) -> Reference:
-        return Reference(self.data)
 
     @cached_property
     def stated_methods(self) -> list[Method]:
@@ -52,9 +40,30 @@ class CardInputs(Inputs):
     def cutflow(self, blind: bool) -> dict[str, Any]:
         return {}
 
-    def described(self) -> list[str]:
+    @property
+    def extent(self) -> str:
+        """The size of the model, which is checked on the way."""
         from hepgof.model.histograms.model import HistogramModel
 
         model = HistogramModel(self.reference, self.config.seed)
         layout, names = model.prediction.regions, model.auxiliary.names
-        return [f"{self.config.card.file}: {len(layout):,} bins and {len(names):,} parameters"]
+        return f"{len(layout):,} bins and {len(names):,} parameters"
+
+
+class CardInputs(StatedInputs):
+    """One file is both the reference and the data."""
+
+    config: CardConfig
+
+    @cached_property
+    def data(self) -> Any:
+        card = self.config.card
+        path = card.file if is_url(card.file) else str(self.extraction.folder / Path(card.file).expanduser())
+        return read_stated(path, **card.model_dump(exclude={"file"}))
+
+    @cached_property
+    def reference(self) -> Reference:
+        return Reference(self.data)
+
+    def described(self) -> list[str]:
+        return [f"{self.config.card.file}: {self.extent}"]

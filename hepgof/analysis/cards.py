@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from hepgof.analysis.config import Config, Names, Ntuples, Section, Simulated, Text
 from hepgof.errors import HepgofError
 
-_SHARED = ("title", "methods", "toys", "seed", "output")
+SHARED = ("title", "methods", "toys", "seed", "output")
 
 
 class Card(Section):
@@ -53,7 +53,7 @@ class CardConfig(Config):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        for key in sorted(self.model_fields_set - {"datacard", "workspace", *_SHARED}):
+        for key in sorted(self.model_fields_set - {"datacard", "workspace", *SHARED}):
             raise HepgofError(f"{self.card.file} states its own model and data; leave out {key}")
         _ = self.card
         return self

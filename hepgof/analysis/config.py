@@ -1,5 +1,6 @@
 """The keys of analysis.yaml. Their docstrings are the config reference."""
 
+from collections.abc import Collection
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -365,20 +366,21 @@ class Config(Section):
             if region.histogram.expression is None:
                 raise HepgofError(f"the histogram of the control region {name!r} needs an expression")
         for nuisance in self.nuisances:
-            for name in nuisance.processes or ():
-                if name not in self.simulation:
-                    hint = suggest(name, self.simulation)
-                    raise HepgofError(
-                        f"nuisance {nuisance.name!r} names the unknown process {name!r}; {hint}"
-                    )
-            if abs(nuisance.norm or 0) > 1 and not (nuisance.free or self.constraints):
-                raise HepgofError(
-                    f"nuisance {nuisance.name!r} has norm {nuisance.norm:g}, which leaves the yield almost "
-                    "free; write 2.5%, or a lnN of 1.025, as 0.025, or else set free: true"
-                )
+            self._check_nuisance(nuisance, self.simulation)
             if not (nuisance.norm is not None or nuisance.up or nuisance.down or self.processor):
                 raise HepgofError(f"nuisance {nuisance.name!r} has no effect: give it norm, up or down")
         return self
+
+    def _check_nuisance(self, nuisance: Uncertainty, processes: Collection[str]) -> None:
+        for name in nuisance.processes or ():
+            if name not in processes:
+                hint = suggest(name, processes)
+                raise HepgofError(f"nuisance {nuisance.name!r} names the unknown process {name!r}; {hint}")
+        if abs(nuisance.norm or 0) > 1 and not (nuisance.free or self.constraints):
+            raise HepgofError(
+                f"nuisance {nuisance.name!r} has norm {nuisance.norm:g}, which leaves the yield almost "
+                "free; write 2.5%, or a lnN of 1.025, as 0.025, or else set free: true"
+            )
 
 
 def _by_process(value: Any) -> Any:

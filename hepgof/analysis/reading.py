@@ -10,6 +10,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from hepgof.analysis.cards import CardConfig
 from hepgof.analysis.config import Config
+from hepgof.analysis.templates import TemplateConfig
 from hepgof.errors import HepgofError
 
 MAX_BYTES = 2_000_000
@@ -29,7 +30,8 @@ def read_config(path: Path) -> Config:
                 f"a config has at most {MAX_BYTES:,} bytes; list many files by a glob or a fileset"
             )
         document = _load(text)
-        return (CardConfig if CardConfig.is_meant(document) else Config).model_validate(document)
+        kind = next((kind for kind in (CardConfig, TemplateConfig) if kind.is_meant(document)), Config)
+        return kind.model_validate(document)
     except OSError as error:
         raise HepgofError(f"cannot read {path}: {error.strerror}") from error
     except ValidationError as error:

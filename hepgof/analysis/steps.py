@@ -18,6 +18,8 @@ from hepgof.analysis.keeping import WHOLE, Shelf, Stamp
 from hepgof.analysis.reading import read_config
 from hepgof.analysis.resuming import Resuming
 from hepgof.analysis.selecting import selected_methods
+from hepgof.analysis.template_inputs import TemplateInputs
+from hepgof.analysis.templates import TemplateConfig
 from hepgof.errors import HepgofError
 from hepgof.inference.calibration import Calibration, calibrate
 from hepgof.inference.result import Result
@@ -28,6 +30,7 @@ from hepgof.processors.dependencies import digest_of_files
 from hepgof.studies.closure import Closure, closure
 
 Location = str | os.PathLike[str]
+_STATED: dict[type, type[Inputs]] = {CardConfig: CardInputs, TemplateConfig: TemplateInputs}
 
 
 class Analysis:
@@ -51,9 +54,9 @@ class Analysis:
     ) -> None:
         self.path, self.bars = Path(path), bars
         self.config = config = read_config(self.path)
-        kind = CardInputs if isinstance(config, CardConfig) else Inputs
-        if data and kind is CardInputs:
-            raise HepgofError("a datacard or a workspace has its own data; leave out --data")
+        kind = _STATED.get(type(config), Inputs)
+        if data and kind is not Inputs:
+            raise HepgofError("a datacard, a workspace or templates have their own data; leave out --data")
         if data:
             files = [
                 str(file) if "://" in str(file) else str(Path(file).expanduser().absolute()) for file in data

@@ -1,5 +1,6 @@
 """Histograms from any library, as plain arrays."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, ClassVar
 
@@ -247,6 +248,19 @@ class Histogram:
 def is_whole(values: Array) -> Array:
     """Which values are whole numbers, within what files and sums leave of them."""
     return np.abs(values - np.round(values)) <= 1e-6
+
+
+def is_histogram(source: Any) -> bool:
+    """Whether it follows the UHI protocol, or is numpy's or hepgof's own histogram."""
+    own = getattr(type(source), "source_kind", None) == "histogram"
+    return own or is_numpy_histogram(source) or is_uhi(source)
+
+
+def are_histograms(source: Any) -> bool:
+    """Whether it is a histogram, or a mapping from regions to histograms."""
+    if isinstance(source, Mapping):
+        return bool(source) and all(map(is_histogram, source.values()))
+    return is_histogram(source)
 
 
 def is_uhi(source: Any) -> bool:

@@ -25,7 +25,7 @@ class Nuisance:
             the ones that change. With one side only, the logarithm of the effect is mirrored.
         at: How many sigmas `up` and `down` are from the nominal.
         measured: The auxiliary estimate of ν, whose error is 1.
-        processes: The processes (or, for histograms, the regions) that `norm` scales; all by default.
+        processes: The processes (for plain histograms, the regions) that `norm` scales; all by default.
         free: Drop the unit Gaussian constraint, so that only the data and the reference's `auxiliary`
             measurements determine ν.
     """

@@ -10,7 +10,7 @@ import numpy as np
 
 from hepgof.errors import HepgofError
 from hepgof.inputs.bare import as_exact
-from hepgof.inputs.histogram import Histogram, is_numpy_histogram, is_uhi
+from hepgof.inputs.histogram import Histogram, is_histogram
 from hepgof.inputs.nuisance import Nuisance
 from hepgof.inputs.owning import own_bins, own_events
 from hepgof.inputs.sample import Process, Sample
@@ -25,7 +25,7 @@ def kind_of(source: Any) -> Kind:
     if isinstance(source, Mapping) and source:
         binned = is_workspace(source) or all(map(is_histogram, source.values()))
         return "histogram" if binned else "events"
-    if is_histogram(source):
+    if is_histogram(source) or any(part.binned for part in processes_in(source)):
         return "histogram"
     return "density" if hasattr(type(source), "rvs") or hasattr(type(source), "icdf") else "events"
 
@@ -35,10 +35,21 @@ def is_workspace(source: Any) -> bool:
     return isinstance(source, Mapping) and {"channels", "measurements"} <= set(source)
 
 
-def is_histogram(source: Any) -> bool:
-    """Whether it follows the UHI protocol, or is numpy's or hepgof's own histogram."""
-    own = getattr(type(source), "source_kind", None) == "histogram"
-    return own or is_numpy_histogram(source) or is_uhi(source)
+def processes_in(source: Any) -> tuple[Process, ...]:
+    """The processes of a source that is one or a list of them; otherwise none."""
+    parts = source if isinstance(source, list | tuple) else (source,)
+    if not all(isinstance(part, Process) for part in parts):
+        return ()
+    names = [part.name for part in parts]
+    if len(set(names)) < len(names):
+        raise HepgofError(f"each process needs its own name, but they are {names}")
+    if len({part.binned for part in parts}) > 1:
+        binned, other = (next(part.name for part in parts if part.binned == kind) for kind in (True, False))
+        raise HepgofError(
+            f"the process {binned!r} is a histogram and {other!r} is events; give all in one form, and "
+            "wrap bin contents in hepgof.Histogram"
+        )
+    return tuple(parts)
 
 
 def require_usable(source: Any) -> None:
@@ -69,9 +80,9 @@ class Reference:
     """The prediction that data are tested against. It keeps its own copy of the arrays that it is given.
 
     Args:
-        source: Events (a `Sample`, what `Sample` takes, or a list of `Process`), a histogram or a mapping
-            of regions to histograms, a pyhf workspace, a frozen scipy.stats distribution, or a `Parametric`
-            model.
+        source: Events (a `Sample` or what it takes), a histogram or a mapping of regions to histograms, a
+            list of `Process` of either, a pyhf workspace, a frozen scipy.stats distribution, or a
+            `Parametric` model.
         expected: The mean of the data's Poisson count, so that the rate is tested too. Weighted events and
             histograms default to their sum, with its statistical error.
         size: The data's fixed count, so that only the shape is tested.
@@ -126,11 +137,8 @@ class Reference:
     def _read_events(self) -> None:
         """Make every source a Sample, so that bad input fails here."""
         source = self.source
-        parts = (source,) if isinstance(source, Process) else source
-        if isinstance(parts, list | tuple) and parts and all(isinstance(part, Process) for part in parts):
+        if parts := processes_in(source):
             names = [part.name for part in parts]
-            if len(set(names)) < len(names):
-                raise HepgofError(f"each process needs its own name, but they are {names}")
             samples = [own_events(part.events.weighted(self.features or ())) for part in parts]
             pairs = zip(parts, samples, strict=True)
             self._set("source", tuple(replace(part, events=sample) for part, sample in pairs))
@@ -155,26 +163,34 @@ class Reference:
             )
             return held[-1]
 
-        def read(varied: Any, what: str) -> Any:
-            if len(names) == 1 and not (isinstance(varied, Mapping) and set(varied) == set(names)):
-                varied = {names[0]: varied}
-            if not names:
-                return own(varied, what)
-            if not isinstance(varied, Mapping) or not set(varied) <= set(names):
-                raise HepgofError(f"{what} must map some of the processes {names} to their varied events")
-            return {name: own(events, what) for name, events in varied.items()}
-
-        self._read_variations(read)
+        self._read_variations(own, names)
 
     def _read_bins(self) -> None:
         """Make every histogram a Histogram. hepgof's other sources hold their own arrays."""
         if is_workspace(self.source):
             self._set("source", copy.deepcopy(self.source))
+        elif parts := processes_in(self.source):
+            if len({isinstance(part.events, Mapping) for part in parts}) > 1:
+                raise HepgofError(
+                    "some processes map regions to histograms and others do not; name all regions"
+                )
+            self._set("source", tuple(replace(part, events=own_bins(part.events)) for part in parts))
+            self._read_variations(_varied_bins, [part.name for part in parts])
         elif isinstance(self.source, Histogram) or not hasattr(type(self.source), "source_kind"):
             self._set("source", own_bins(self.source))
             self._read_variations(_varied_bins)
 
-    def _read_variations(self, read: Callable[[Any, str], Any]) -> None:
+    def _read_variations(self, own: Callable[[Any, str], Any], processes: Sequence[str] = ()) -> None:
+        def read(varied: Any, what: str) -> Any:
+            if len(processes) == 1 and not (isinstance(varied, Mapping) and set(varied) == set(processes)):
+                varied = {processes[0]: varied}
+            if not processes:
+                return own(varied, what)
+            if not isinstance(varied, Mapping) or not set(varied) <= set(processes):
+                form = "events" if self.kind == "events" else "histograms"
+                raise HepgofError(f"{what} must map some of the processes {processes} to their varied {form}")
+            return {name: own(events, what) for name, events in varied.items()}
+
         def side(nuisance: Nuisance, key: str) -> Any:
             varied = getattr(nuisance, key)
             return None if varied is None else read(varied, f"the {key} variation of {nuisance.name!r}")

@@ -9,6 +9,7 @@ import numpy as np
 
 from hepgof.errors import HepgofError, suggest
 from hepgof.inputs.arrays import integers, real_numbers, require_finite, table_of
+from hepgof.inputs.histogram import are_histograms
 from hepgof.inputs.roles import role_of, weight_among
 from hepgof.types import Array
 
@@ -175,6 +176,8 @@ class Process:
     With a `cross_section`, each weight is multiplied by cross_section × luminosity / sum_of_weights, where
     `sum_of_weights` is the sum of the generator weights *before any cut* (for unweighted events, the number
     generated). Without one, the weights already give the yield.
+
+    In place of events it may hold a histogram, or a mapping from regions to histograms.
     """
 
     name: str
@@ -185,15 +188,21 @@ class Process:
     sum_of_weights: float | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "events", Sample(self.events))
+        if not self.binned:
+            object.__setattr__(self, "events", Sample(self.events))
         factors = {key: getattr(self, key) for key in ("cross_section", "luminosity", "sum_of_weights")}
         if all(value is None for value in factors.values()):
-            if self.events.weights is None and not _may_hold_weights(self.events):
+            if not self.binned and self.events.weights is None and not _may_hold_weights(self.events):
                 raise HepgofError(f"process {self.name!r} has no yield: give it weights or a cross_section")
             return
         for key, value in factors.items():
             if value is None or not 0 < value < np.inf:
                 raise HepgofError(f"process {self.name!r} needs a positive {key} for its yield, not {value}")
+
+    @property
+    def binned(self) -> bool:
+        """Whether it holds histograms."""
+        return are_histograms(self.events)
 
     @property
     def scale(self) -> float:

@@ -127,7 +127,7 @@ def read_simulation(reference: Reference) -> Simulation:
     norms, variations = [], []
     for nuisance in reference.nuisances:
         if nuisance.norm is not None:
-            scaled = _scaled(nuisance, list(parts))[process]
+            scaled = scaled_processes(nuisance, list(parts))[process]
             if scaled.all():
                 norms.append((nuisance.name, nuisance.norm))
             else:
@@ -207,7 +207,7 @@ def _require_effective_size(
         )
 
 
-def _scaled(nuisance: Nuisance, names: Sequence[str]) -> Array:
+def scaled_processes(nuisance: Nuisance, names: Sequence[str]) -> Array:
     """Which processes a normalisation scales."""
     for name in nuisance.processes or ():
         if name not in names:

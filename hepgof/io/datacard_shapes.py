@@ -13,6 +13,7 @@ from hepgof.errors import HepgofError, suggest
 from hepgof.inputs.histogram import Histogram
 from hepgof.io import locations
 from hepgof.io.datacard_text import CardText, Line
+from hepgof.io.histogram_files import open_root
 from hepgof.io.opening import readable
 
 _KEYWORD = re.compile(r"\$[A-Z]+")
@@ -91,14 +92,9 @@ class Shapes:
     def _open(self, file: str) -> tuple[Any, dict[str, str]]:
         """A file beside the card or, failing that, in the working folder; and the class of each key."""
         if file not in self.opened:
-            import uproot
-
             path = file if locations.is_url(file) else urljoin(self.location, file)
             if not locations.is_url(path):
                 beside = Path(self.location).parent / Path(file).expanduser()
                 path = file if Path(file).exists() and not beside.exists() else str(beside)
-            with readable(path, ".root"):
-                source = self.files.enter_context(locations.open_file(path))
-                root = self.files.enter_context(uproot.open(source, object_cache=None))
-                self.opened[file] = root, root.classnames(cycle=False)
+            self.opened[file] = open_root(path, self.files)
         return self.opened[file]

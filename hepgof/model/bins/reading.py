@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from hepgof.errors import HepgofError
-from hepgof.inputs.histogram import Histogram, is_whole
+from hepgof.inputs.histogram import Histogram
 from hepgof.inputs.reference import Reference
 from hepgof.inputs.sample import Sample, weights_of
 from hepgof.inputs.simulation import Simulation, read_simulation
 from hepgof.model.bins.bin_layout import BinLayout
 from hepgof.model.bins.binning import EqualBoxes, Grid, checked, choose_bins, default_count
+from hepgof.model.bins.by_process import ByProcess, normalised, of_histograms
 from hepgof.model.bins.prediction import Prediction, predict, require_positive
 from hepgof.model.bins.variations import Sums, Varied
 from hepgof.numerics.neighbourhoods import effective_size
@@ -24,54 +25,22 @@ _NEGATIVE_ERRORS, _NEGATIVE_SHARE = 3, 0.02
 
 def from_histograms(reference: Reference, names: Sequence[str]) -> Prediction:
     """The prediction of a reference of histograms, as a function of the parameters `names`."""
-    regions = BinLayout.of(reference.source)
-    nominal = _nominal(regions, reference)
-    scale = (reference.expected or reference.size or nominal.values.sum()) / nominal.values.sum()
-
-    def end(source: Any, what: str) -> Sums:
-        found = regions.read(source, what, every=False)
-        values, variances = np.where(found.covered, found.values, nominal.values), found.variances
-        for _, _, rows in regions:
-            if np.isnan(variances[rows]).all() and is_whole(values[rows]).all():
-                variances[rows] = values[rows]
-        variances = np.where(found.covered, variances, nominal.variances) * (not reference.exact)
-        return Sums(values * scale, variances * scale**2)
-
-    norms, variations = np.zeros((len(names), len(regions))), []
-    for nuisance in reference.nuisances:
-        k = names.index(nuisance.name)
-        for region in nuisance.processes or regions.parts:
-            norms[k, regions.rows(region, f"nuisance {nuisance.name!r}")] += nuisance.norm or 0
-        if nuisance.has_shape:
-            variations.append(varied := Varied(nuisance.name, k, nuisance.at, {}))
-            for sign, source in ((1, nuisance.up), (-1, nuisance.down)):
-                if source is not None:
-                    varied.ends[sign] = end(source, varied.describe(sign))
-    return predict(regions, Sums(nominal.values * scale, nominal.variances * scale**2), norms, variations)
+    parts = histogram_sums(reference, names)
+    rates = (parts.rates, parts.nominal.values) if parts.rates.any() else None
+    return predict(parts.regions, parts.total, parts.norms, list(map(parts.varied, parts.shapes)), rates)
 
 
-def _nominal(regions: BinLayout, reference: Reference) -> Sums:
-    found = regions.read(reference.source, "the prediction")
-    values, variances = found.values, found.variances * (not reference.exact)
+def histogram_sums(reference: Reference, names: Sequence[str]) -> ByProcess:
+    """The processes of a reference of histograms, checked and with its stated yield."""
+    parts = of_histograms(reference, names)
+    values, variances = parts.total.values, parts.total.variances
     chance = (values**2 < _NEGATIVE_ERRORS**2 * variances) & (
         -values.clip(max=0).sum() < _NEGATIVE_SHARE * values.sum()
     )
-    require_positive(regions, np.where(chance, 0, values))
+    require_positive(parts.regions, np.where(chance, 0, values))
     if not values.any():
         raise HepgofError("the prediction's histogram is empty; is the selection empty?")
-    for name, part, rows in regions:
-        lost = part.variances is not None and np.isnan(part.variances).all()
-        if reference.exact or lost or part.variances is None:
-            if not reference.exact and (lost or not is_whole(values[rows]).all()):
-                raise HepgofError(
-                    f"the prediction{f' of region {name!r}' if name else ''} is "
-                    f"{'weighted or scaled' if lost else 'not whole counts'} and "
-                    "stores no variances: give them (hist's Weight storage, or Histogram(values, variances))"
-                    ", or say that it has no statistical error with Reference(..., exact=True)"
-                )
-            variances[rows] = 0 if reference.exact else values[rows]
-    regions.refuse(~(variances >= 0) | np.isinf(variances), "the variance is {value} in {bin}", variances)
-    return Sums(values, variances)
+    return normalised(parts, reference.expected or reference.size)
 
 
 def from_simulation(
