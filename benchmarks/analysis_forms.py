@@ -177,7 +177,7 @@ def run(drawn, toys, seed, methods=None):
     """The result of an analysis in its own form. A config always runs the default methods."""
     if drawn.analysis.form != "config":
         given = as_events(drawn) if drawn.analysis.form == "events" else as_histograms(drawn)
-        return hepgof.goodness_of_fit(*given, methods, toys=toys, rng=seed)
+        return hepgof.goodness_of_fit(*given, methods, toys=toys, rng=seed, max_significance=None)
     with tempfile.TemporaryDirectory() as folder:
         analysis = Analysis(write_config(drawn, Path(folder), toys, seed))
         analysis.calibrate(at_fit=True)

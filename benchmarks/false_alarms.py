@@ -47,7 +47,7 @@ def result_of(seed, number, case=RANDOM, toys=TOYS, methods=()):
             analysis_forms.Drawn(analysis, rng), toys, int(rng.integers(2**32)), methods
         )
     rng = np.random.default_rng([seed, number, zlib.crc32(case.encode())])
-    return hepgof.goodness_of_fit(*CASES[case](rng), methods, toys=toys, rng=rng)
+    return hepgof.goodness_of_fit(*CASES[case](rng), methods, toys=toys, rng=rng, max_significance=None)
 
 
 def trial(seed, number, case=RANDOM, toys=TOYS, methods=(), forms=FORMS):

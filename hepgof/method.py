@@ -57,6 +57,10 @@ class Statistic(ABC):
         """More about the observed data, for each channel."""
         return [Description() for _ in self.channels]
 
+    def only(self, channel: int) -> tuple["Statistic", int]:
+        """The cheapest statistic that gives this channel, and its column there."""
+        return self, channel
+
     def resolved(self, method: "Method") -> "Method":
         """The settings with any costly choice filled in, for freezing them again."""
         return method

@@ -1,7 +1,7 @@
 """Methods frozen on a reference, with their toys."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from typing import Any
@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from hepgof.errors import HepgofError
-from hepgof.inference.judging import distinct, judge, with_holes
+from hepgof.inference.far_tail import INTERRUPTED, Pursuit, checked_significance, with_tail
+from hepgof.inference.judging import distinct, judge, with_hole_bound, with_holes
 from hepgof.inference.recommended import recommended_methods, suited_to
-from hepgof.inference.result import Result
+from hepgof.inference.result import Result, Tail
 from hepgof.inference.stored_toys import StoredToys
 from hepgof.inference.toys import Job, Table, part_of, throw
 from hepgof.inputs.bare import refuse_counts_in
@@ -42,12 +43,69 @@ class Calibration(DropsCaches):
     toys: int
     thrown: StoredToys | None = None
     trusted: bool = True  # the toys were thrown by this code, or have been checked against it
+    tails: dict[str, Tail] = field(default_factory=dict)  # those that have been followed; `save` leaves them
 
-    def evaluate(self, data: Any, *, executor: Any = None, progress: Progress | None = None) -> Result:
-        """Test the data. If the stored toys are not valid for them, it throws new ones and says so."""
+    def evaluate(
+        self,
+        data: Any,
+        *,
+        executor: Any = None,
+        progress: Progress | None = None,
+        max_significance: float | None = 6,
+    ) -> Result:
+        """Test the data. If the stored toys are not valid for them, it throws new ones and says so.
+
+        Args:
+            max_significance: Where no toy is as extreme as the data, the p-value is followed further, up to
+                this Z. None gives plain toys.
+        """
+        checked_significance(max_significance)
         self._require_whole()
-        if (suited := self._for(data)) is not self:
-            return suited.evaluate(data, executor=executor, progress=progress)
+        result = self._for(data)._plain(data, executor, progress)
+        return self.follow(
+            result, data, executor=executor, progress=progress, max_significance=max_significance
+        )
+
+    def follow(
+        self,
+        result: Result,
+        data: Any,
+        *,
+        executor: Any = None,
+        progress: Progress | None = None,
+        max_significance: float | None = 6,
+    ) -> Result:
+        """The second step of `evaluate`: a result of plain toys for these data, followed into the tail.
+
+        An interrupt returns the bound reached so far. A finished tail is kept in `tails`, and not run again.
+        """
+        limit = checked_significance(max_significance)
+        if limit is None or not result.is_bound or result.significance >= limit:
+            return result
+        beyond, channels = with_hole_bound(result, limit), list(result.by_channel.values())
+        fired = [
+            k
+            for k, part in enumerate(channels)
+            if (part.method, part.statistic) == (result.method, result.statistic)
+        ]
+        if beyond.significance >= limit or not fired:
+            return beyond
+        key = storage.digest([self.seed, self.toys, limit, result.method, result.statistic, result.observed])
+        if (tail := self.tails.get(key)) is None:
+            suited, parts = self._for(data), [part.by_channel for part in result.by_method.values()]
+            observation = suited.model.observe_pooled(data)
+            method = next(
+                m for m, part in zip(suited.methods, parts, strict=True) if part is result.by_channel
+            )
+            statistic = method.freeze(observation.model)
+            count = len(statistic.channels)
+            pursuit = Pursuit(observation, statistic, min(fired[0], count - 1), len(parts) * count)
+            tail = pursuit.follow(limit, self.toys, executor, progress)
+            if tail.bound_because != INTERRUPTED:
+                self.tails[key] = tail
+        return min(with_tail(result, tail, limit), beyond, key=lambda found: found.pvalue)
+
+    def _plain(self, data: Any, executor: Any, progress: Progress | None) -> Result:
         observation = self._observe(data)
         job = self._job_on(observation.model, observation.at)
         null, notes = self._null(job, observation.reason, executor, progress)
@@ -257,6 +315,7 @@ def goodness_of_fit(
     rng: Any = None,
     executor: Any = None,
     progress: Progress | None = None,
+    max_significance: float | None = 6,
 ) -> Result:
     """Do the data agree with the reference? It is `calibrate(...).evaluate(data)` with no wasted toys.
 
@@ -266,7 +325,7 @@ def goodness_of_fit(
     calibration = prepare(
         as_reference(own_reference(data) if reference is None else reference, data), methods, toys, rng
     )
-    return calibration.evaluate(data, executor=executor, progress=progress)
+    return calibration.evaluate(data, executor=executor, progress=progress, max_significance=max_significance)
 
 
 def prepare(

@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from hepgof.errors import HepgofError
 from hepgof.inference.pvalues import Rank, fit_chi_square, rank, rank_methods, shares_of
@@ -119,7 +120,9 @@ def with_holes(result: Result, outside: Outside) -> Result:
         f"{hole.events} data events have {hole.feature} between {hole.low:.6g} and {hole.high:.6g}, where "
         f"the simulation has none; the chance of that is at most {hole.chance:.2g}."
     )
-    result = replace(result, notes=(*result.notes, note))
+    result = replace(
+        result, notes=(*result.notes, note), health={**result.health, "hole_chance": hole.chance}
+    )
     if result.is_bound:
         return result
     return replace(
@@ -134,6 +137,12 @@ def with_holes(result: Result, outside: Outside) -> Result:
         delta=None,
         details={"chance_at_most": hole.chance, "features": [hole.feature], "between": [hole.low, hole.high]},
     )
+
+
+def with_hole_bound(result: Result, limit: float) -> Result:
+    """The result with the bound that its hole sets, if it has one, up to the significance `limit`."""
+    pvalue = max(result.health.get("hole_chance", 1) / _HOLE_SHARE, float(special.ndtr(-limit)))
+    return replace(result, pvalue=pvalue, pvalue_interval=(0.0, pvalue)) if pvalue < result.pvalue else result
 
 
 def _local(

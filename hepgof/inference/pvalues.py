@@ -37,7 +37,7 @@ class Rank:
 
 def significance(pvalue: float, toys: int | None = None) -> float:
     """The one-sided Z. A toy p-value of 1 is taken half a toy lower, so that Z stays finite."""
-    return float(-special.ndtri(min(pvalue, 1 - 0.5 / (toys + 1)) if toys else pvalue)) + 0.0
+    return round(float(-special.ndtri(min(pvalue, 1 - 0.5 / (toys + 1)) if toys else pvalue)), 12) + 0.0
 
 
 def rank(observed: Array, null: Array, shares: Array | None = None) -> Rank:
@@ -53,7 +53,7 @@ def rank(observed: Array, null: Array, shares: Array | None = None) -> Rank:
         scores = np.column_stack([tail_scores(column) for column in rows.T])
         scores += 0 if shares is None else np.log(shares)
         channel, combined = int(scores[0].argmax()), np.logaddexp.reduce(scores / 2, axis=1)
-    exceeding = int((combined[1:] >= _less_a_tie(combined[0])).sum())
+    exceeding = int((combined[1:] >= less_a_tie(combined[0])).sum())
     return Rank(len(null), exceeding + int(failed.sum()), int(failed.sum()), channel)
 
 
@@ -81,16 +81,17 @@ def tail_scores(values: Array) -> Array:
     order = np.argsort(values)
     ordered, count = values[order], len(values)
     scores = np.empty(count)
-    scores[order] = np.log(count / (count - np.searchsorted(ordered, _less_a_tie(ordered))))
+    scores[order] = np.log(count / (count - np.searchsorted(ordered, less_a_tie(ordered))))
     top = ordered[::-1][: max(10, int(1.5 * np.sqrt(count))) + 1]
-    if count > 2 and np.isfinite(top[1]) and top[1] < _less_a_tie(top[0]):
+    if count > 2 and np.isfinite(top[1]) and top[1] < less_a_tie(top[0]):
         gaps = -np.diff(top[np.isfinite(top) | (top > 0)])
         scale = (gaps[1:] * np.arange(2, len(gaps) + 1)).sum() / max(len(gaps) - 1, 1)
         scores[order[-1]] += gaps[0] / (scale or abs(top[1]) or 1.0)
     return scores
 
 
-def _less_a_tie(values: Array) -> Array:
+def less_a_tie(values: Array) -> Array:
+    """The least values that still count as equal to these."""
     return values * (1 - _TIE * np.sign(values)) - 1e-12
 
 

@@ -1,8 +1,8 @@
 """What a test found."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,33 @@ FORMAT_VERSION = 1
 _MOST_PRINTED = 30  # nuisances, so that the verdict stays on the screen
 
 
+@dataclass(frozen=True)
+class Tail:
+    """How the channel that fired was followed beyond the toys.
+
+    Attributes:
+        channel: Its name. With simulated events, it is frozen anew on them and the data together.
+        local_pvalue: The chance of its statistic reaching the data's, before the trials factor.
+        error: That of the chance's logarithm, from independent chains.
+        trials: The trials factor: 1 / the channel's share of the search.
+        toys: How many the chains threw.
+        bound_because: Why the chance is only an upper bound, if it is.
+        statistic: The data's value in that channel.
+        levels: Values of the statistic on the way.
+        chances: The chance of exceeding each.
+    """
+
+    channel: str
+    local_pvalue: float
+    error: float
+    trials: float
+    toys: int
+    bound_because: str | None = None
+    statistic: float = math.nan
+    levels: Sequence[float] = ()
+    chances: Sequence[float] = ()
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
     """The outcome of a test. With several methods or channels, `pvalue` is global, and the statistic and
@@ -23,9 +50,10 @@ class Result:
     Attributes:
         method: The method, or its channel, that fired.
         statistic: Its value on the data; for NPLM, t = τ - Δ.
-        pvalue: (1 + the toys at least as extreme as the data) / (1 + the toys). It is never 0.
+        pvalue: (1 + the toys at least as extreme as the data) / (1 + the toys) or, where none is, the chance
+            found by following the tail. It is never 0.
         pvalue_interval: The 68% interval for the p-value that endless toys would give.
-        is_bound: No toy was as extreme as the data, so `pvalue` is an upper bound.
+        is_bound: `pvalue` is an upper bound: the toys ran out, and the tail was not followed to the data.
         toys: How many were thrown.
         failed_toys: Those without a statistic. They count as more extreme than the data.
         null_distribution: The statistic of each toy.
@@ -47,6 +75,7 @@ class Result:
         notes: What a reader of the result should know.
         seed: Pass it as `rng=` to repeat the test.
         alternative: NPLM's fitted f = log(data / prediction), on an array with the reference's columns.
+        tail: How the p-value was followed beyond the toys, if it was.
     """
 
     method: str
@@ -72,6 +101,7 @@ class Result:
     notes: tuple[str, ...] = ()
     seed: int | None = None
     alternative: Callable[[Array], Array] | None = None
+    tail: Tail | None = None
 
     @property
     def significance(self) -> float:
@@ -79,11 +109,32 @@ class Result:
         return significance(self.pvalue, self.toys)
 
     @property
+    def significance_error(self) -> float | None:
+        """The standard error of Z, from the toys' count or from independent chains. A plain bound has none."""
+        low, high = self.pvalue_interval
+        if self.tail is not None and self.followed:
+            low, high = (min(self.pvalue * math.exp(sign * self.tail.error), 1) for sign in (-1, 1))
+        return (significance(low, self.toys) - significance(high, self.toys)) / 2 if low else None
+
+    @property
+    def local_pvalue(self) -> float:
+        """That of the channel that fired, before any trials factor."""
+        if self.tail is not None and self.followed:
+            return self.tail.local_pvalue
+        own = [part.pvalue for part in self.by_channel.values() if part.method == self.method]
+        return min(own, default=self.pvalue)
+
+    @property
+    def followed(self) -> bool:
+        """Whether the p-value lies beyond the toys."""
+        return self.pvalue * (self.toys + 1) < 1 - 1e-9
+
+    @property
     def verdict(self) -> str:
         """The outcome in one sentence."""
         if self.significance >= 3:
             return "The data disagree with the prediction."
-        if self.is_bound:
+        if self.is_bound and not self.followed:
             return "The data are more extreme than every toy; throw more toys to see by how much."
         if self.significance >= 2:
             return "The data are in some tension with the prediction."
@@ -93,15 +144,25 @@ class Result:
     def headline(self) -> str:
         """The p-value and Z, marked as bounds where the toys ran out."""
         below, above = ("≤", "≥") if self.is_bound else ("=", "=")
-        return f"p {below} {self.pvalue:.3g}, Z {above} {self.significance:.2f}"
+        error = f" ± {self.significance_error:.2f}" if self.followed and not self.is_bound else ""
+        return f"p {below} {self.pvalue:.3g}, Z {above} {self.significance:.2f}{error}"
 
     @property
     def summary(self) -> list[str]:
         """The lines below the verdict: how sure it is, and what was tested."""
         low, high = self.pvalue_interval
         count = f"{self.toys:,} toys" + (f", of which {self.failed_toys} failed" if self.failed_toys else "")
-        spread = "none as extreme as the data" if self.is_bound else f"68% interval {low:.2g} to {high:.2g}"
+        spread = (
+            "none as extreme as the data"
+            if self.is_bound or self.followed
+            else f"68% interval {low:.2g} to {high:.2g}"
+        )
         lines = [f"{self.headline}  ({count}; {spread})"]
+        if self.followed and (tail := self.tail):
+            local = f"local p {'≤' if tail.bound_because else '='} {tail.local_pvalue:.3g}"
+            local += f" (Z {'≥' if tail.bound_because else '='} {significance(tail.local_pvalue):.2f})"
+            trials = f": {local}, times {tail.trials:.3g} for the whole search" if tail.trials > 1 else ""
+            lines.append(f"followed into the tail with {tail.toys:,} more toys{trials}")
         value = f"{self.statistic:.5g}"
         if self.tau is not None and self.delta is not None:
             value = f"t = τ - Δ = {self.tau:.2f} - {self.delta:.2f} = {self.statistic:.2f}"
@@ -124,6 +185,7 @@ class Result:
     def to_dict(self, *, null: bool = True) -> dict[str, Any]:
         """Plain values for strict JSON. The toys of the channel that fired are in it if `null`."""
         record = {"format_version": FORMAT_VERSION, "significance": self.significance}
+        record |= {"significance_error": self.significance_error, "local_pvalue": self.local_pvalue}
         left_out = {"alternative"} if null else {"alternative", "null_distribution"}
         record |= {f.name: getattr(self, f.name) for f in fields(self) if f.name not in left_out}
         return plain(record)
@@ -199,6 +261,8 @@ def plain(value: Any) -> Any:
     """Nested results, mappings, arrays and numbers as JSON values. What is not finite becomes None."""
     if isinstance(value, Result):
         return value.to_dict(null=False)
+    if isinstance(value, Tail):
+        return plain(asdict(value))
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, np.ndarray | np.generic):

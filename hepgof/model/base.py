@@ -1,6 +1,7 @@
 """What the engine asks of a null hypothesis, whatever its source."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -59,8 +60,11 @@ class Model(ABC):
         return None
 
     @abstractmethod
-    def draw(self, toys: range, at: Array) -> Batch:
-        """These toys, with the parameters truly at `at` and the auxiliary data redrawn."""
+    def draw(self, toys: Sequence[int], at: Array) -> Batch:
+        """These toys, with the parameters truly at `at` and the auxiliary data redrawn.
+
+        They are a range of numbers or, for far tails, `Drifting` toys that bring their own random numbers.
+        """
 
     @abstractmethod
     def observe(self, data: Any) -> Observation:
@@ -81,6 +85,13 @@ class Model(ABC):
     def outside(self, batch: Batch) -> Outside | None:
         """The observed events where the prediction has none, if no toy could show such events."""
         return None
+
+    def observe_pooled(self, data: Any) -> Observation:
+        """As `observe`, but with toys that divide the data and a finite simulation anew.
+
+        Those hold in the far tail too, where toys from the simulation alone are bounded by its events.
+        """
+        return self.observe(data)
 
     def require_data(self, sample: Sample) -> None:
         """Refuse events that cannot be the data of this test."""

@@ -1,5 +1,6 @@
 """What every model's toys have in common."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,7 @@ class Batch:
     """Several toys, or the observed data as a batch of one."""
 
     constraint: GaussianTerm
-    toys: range | None  # None for the observed data
+    toys: Sequence[int] | None  # their numbers; None for the observed data
 
     def __len__(self) -> int:
         return len(self.constraint.center)

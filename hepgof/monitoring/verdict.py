@@ -80,7 +80,7 @@ def verdict_of(calibration: "Calibration", batch: Any, false_alarm: float) -> Ve
         calibration = replace(
             calibration, reference=replace(calibration.reference, size=len(batch)), thrown=None
         )
-    result = calibration.evaluate(batch)
+    result = calibration.evaluate(batch, max_significance=None)
     channels = {name: c.pvalue for part in result.by_method.values() for name, c in part.by_channel.items()}
     by_feature = {}
     for feature in getattr(calibration.model, "labels", ()):

@@ -48,9 +48,14 @@ def own_stream(
 
 
 def per_toy(
-    seed: int, purpose: str, toys: range, draw: Callable[[np.random.Generator, int], Array], block: int = 256
+    seed: int, purpose: str, toys: Sequence[int], draw: Callable[[Any, int], Array], block: int = 256
 ) -> Array:
-    """One row for each toy, cut from fixed blocks of toys that `draw(generator, block)` fills."""
+    """One row for each toy, cut from fixed blocks of toys that `draw(generator, block)` fills.
+
+    Toys that are no range are `Drifting`, and the generator then has only the methods of `Quantiles`.
+    """
+    if not isinstance(toys, range):
+        return draw(toys.generator(purpose), len(toys))  # type: ignore[attr-defined]
     first, last = toys.start // block, (toys.stop - 1) // block
     rows = np.concatenate([draw(stream(seed, purpose, k), block) for k in range(first, last + 1)])
     return rows[toys.start - first * block : toys.stop - first * block]

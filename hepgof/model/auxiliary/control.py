@@ -67,7 +67,7 @@ class CountMeasurements:
         self.found = self._constraint(self.fit)
         self.contents = self.counts.pooled(self.fit.ratio)[0] / np.exp(lowest)  # the nominal, as fitted
 
-    def draw(self, seed: int, toys: range, at: Array, center: Array) -> GaussianTerm:
+    def draw(self, seed: int, toys: Sequence[int], at: Array, center: Array) -> GaussianTerm:
         """Redraw the counts and their simulation at `at`, and fit them with each toy's Gaussian `center`."""
         at, weight = np.append(at, self.fit.nu[0, self.size :]), self.counts.weight
         random = weight[0] * 1e12 > self.contents

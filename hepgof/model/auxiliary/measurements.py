@@ -35,7 +35,7 @@ class Auxiliary:
         """The constraint on the real data."""
         return GaussianTerm(self.values[None], self.precision[None])
 
-    def draw(self, seed: int, toys: range, at: Array) -> GaussianTerm:
+    def draw(self, seed: int, toys: Sequence[int], at: Array) -> GaussianTerm:
         """Each toy's constraint, from auxiliary data redrawn at the true values `at`."""
         noise = np.empty((len(toys), 0))
         if len(at):

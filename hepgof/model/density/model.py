@@ -1,5 +1,6 @@
 """A reference that is a distribution or a function, and the parametric bootstrap."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -16,6 +17,7 @@ from hepgof.model.density.cdf import DensityCdf
 from hepgof.model.density.data import observe_events, observe_histogram, require_drawable
 from hepgof.model.density.sampled import SampledDensity, SampledPoints
 from hepgof.model.views.outside import Outside
+from hepgof.numerics.drifting import Drifting
 from hepgof.numerics.ragged import Ragged, padded
 from hepgof.numerics.randomness import per_toy, stream
 from hepgof.types import Array
@@ -28,7 +30,7 @@ class DensityModel(Density):
     depend on them, as for a fitted location and scale, and otherwise tends to the exact one with more events.
     """
 
-    def draw(self, toys: range, at: Array) -> DensityBatch:
+    def draw(self, toys: Sequence[int], at: Array) -> DensityBatch:
         require_drawable(self.expected)
         mean, law, p = self._mean_count(at), self.morphing.law, self.morphing.shape(at[None])[0]
         width, counts = mean, np.full(len(toys), mean)
@@ -36,7 +38,7 @@ class DensityModel(Density):
             width, rate = int(mean + 6.5 * np.sqrt(mean) + 10), self.yields(at[None])[0]
             counts = per_toy(self.seed, "counts", toys, lambda rng, n: rng.poisson(rate, n)).clip(max=width)
 
-        ordered = law.dimension == 1 and not self.tests_rate
+        ordered = law.dimension == 1 and not self.tests_rate and not isinstance(toys, Drifting)
 
         def events(rng: np.random.Generator, n: int) -> Array:
             if ordered:
@@ -47,7 +49,10 @@ class DensityModel(Density):
             constraint = self.auxiliary.draw(self.seed, toys, at)
         else:
             constraint = replace(self.auxiliary.observed(), center=np.tile(at, (len(toys), 1)))
-        x = per_toy(self.seed, "events", toys, events, block=max(1, 2**15 // width))
+        if isinstance(toys, Drifting):
+            x = toys.redrawn("events", lambda rng, n: law.sample(rng, n, p), width)
+        else:
+            x = per_toy(self.seed, "events", toys, events, block=max(1, 2**15 // width))
         return DensityBatch(constraint, toys, self, at, x[:, : counts.max()], counts, ordered)
 
     def with_events(self, batch: Batch, events: Ragged, instead: bool) -> DensityBatch:

@@ -12,6 +12,7 @@ from hepgof.model.events.base import Events
 from hepgof.model.sampling import loops
 from hepgof.model.sampling.sampler import Picks, key_of
 from hepgof.model.views.points import Moment, PointBatch
+from hepgof.numerics.drifting import Drifting
 from hepgof.numerics.likelihood import Likelihood, invert
 from hepgof.numerics.ragged import Ragged
 from hepgof.types import Array
@@ -126,7 +127,14 @@ class EventBatch(PointBatch):
         redrawn = of == "weights" and self.toys is not None and pool.positive is not None
         if redrawn and self.toys is not None and pool.positive is not None and not self.model.exact:
             key, sizes = key_of(self.model.seed, "signs"), np.abs(pool.weights) * self.stay
-            loops.add_signed(out, key, self.toys.start, *removed, *_placed(cells), sizes, pool.positive)
+            first, own = 0, np.empty((0, 0), np.uint32)
+            if isinstance(self.toys, Drifting):
+                own = self.toys.redrawn(
+                    "signs", lambda rng, n: rng.integers(2**32, size=n, dtype=np.uint32), len(pool)
+                )
+            else:
+                first = self.toys[0]
+            loops.add_signed(out, key, first, own, *removed, *_placed(cells), sizes, pool.positive)
         else:  # an exact reference's toys are drawn from the mass, so they are compared with it
             of = "yields" if redrawn or (of == "weights" and pool.positive is None) else of
             kept = self.chosen.sampler.kept if isinstance(self.chosen, Picks) else {}

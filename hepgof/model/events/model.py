@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -25,9 +26,10 @@ from hepgof.model.events.holes import Holes
 from hepgof.model.events.morphing.morphing import Morphing
 from hepgof.model.events.points import EventPoints
 from hepgof.model.events.pool import Pool
-from hepgof.model.events.rates import doubts, true_yields
+from hepgof.model.events.rates import doubt_count, doubts, replicas, true_yields
 from hepgof.model.events.sharp import find_sharp
 from hepgof.model.response import Response
+from hepgof.model.sampling.drifting import permuted, resampled
 from hepgof.model.sampling.sampler import Picks, PseudoDataSampler, can_split, set_aside_count
 from hepgof.model.views.outside import Outside
 from hepgof.numerics.gaussian import GaussianTerm
@@ -42,6 +44,7 @@ _FEWEST_TO_SPLIT = 200  # events, of which 40 are set aside: enough to fix a sca
 # In log r, as a root mean square; 2.5 times this in the outermost 0.1% of events. A shift of 0.05 in Expo-1D
 # took the rate of false alarms from 5% to 7%.
 _SMALL_SHIFT = 0.03
+_DRIFTING_DOUBTS = 32  # whose combinations give a direction's variance to a quarter of itself
 
 
 class EventModel(Events):
@@ -135,9 +138,9 @@ class EventModel(Events):
 
     # Toys and data
 
-    def draw(self, toys: range, at: Array) -> EventBatch:
+    def draw(self, toys: Sequence[int], at: Array) -> EventBatch:
         constraint = self.local(self.auxiliary.draw(self.seed, toys, at))
-        picks = self._pick(self.seed, toys, at, doubtful=True)
+        picks = self._pick(self.seed, toys, at, True) if isinstance(toys, range) else self._drift(toys, at)
         return EventBatch(constraint, toys, self, self.padded(at - self.expansion.origin), picks)
 
     def rehearsal(self) -> "EventModel":
@@ -157,12 +160,15 @@ class EventModel(Events):
     def as_events(self) -> "EventModel":
         return self
 
-    def against(self, events: Ragged, constraint: GaussianTerm, toys: range | None = None) -> EventBatch:
+    def against(self, events: Ragged, constraint: GaussianTerm, toys: Sequence[int] | None = None) -> EventBatch:
         """Events from outside the pool, against the whole reference."""
         start = self.padded(self.auxiliary.values - self.expansion.origin)
         return EventBatch(self.local(constraint), toys, self, start, None, events)
 
-    def observe(self, data: Any) -> Observation:
+    def observe_pooled(self, data: Any) -> Observation:
+        return self.observe(data, pooled=True)
+
+    def observe(self, data: Any, pooled: bool = False) -> Observation:
         x, constraint, at = in_order(self.read(data).values), self.auxiliary.observed(), self.auxiliary.values
         step = Step(at, 0.0, np.empty((0, 0)))
         if len(at):
@@ -174,7 +180,7 @@ class EventModel(Events):
             reason = f"no smooth ratio follows the events that {names} can move"
         elif len(at) and self._moves_null(step.nu):
             reason = "the data pull the nuisances far enough to change the null"
-        if self.exact or (self.blind and reason is None):
+        if self.exact or (self.blind and reason is None and not pooled):
             at, events = fitted if reason else at, Ragged.single(x)
             batch = matched = replace(self.against(events, constraint), at=self.padded(at))
             if not self.exact:
@@ -184,13 +190,13 @@ class EventModel(Events):
         if len(at):
             expansion, step = expand_at_fit(expansion, step, x, constraint, self.sharp, self.reference.size)
             expansion = replace(expansion, response=replace(expansion.response, checks=self.response.checks))
-        pooled, at = self._pooled(x, expansion, draw_donors(expansion.pool, x)), expansion.origin
-        rows = Ragged.single(np.arange(len(expansion.pool), len(pooled.pool), dtype=np.int32))
-        batch = EventBatch(pooled.local(constraint), None, pooled, pooled.padded(0 * at), rows)
+        model, at = self._pooled(x, expansion, draw_donors(expansion.pool, x)), expansion.origin
+        rows = Ragged.single(np.arange(len(expansion.pool), len(model.pool), dtype=np.int32))
+        batch = EventBatch(model.local(constraint), None, model, model.padded(0 * at), rows)
         if not self.large:
             reason = "the simulation is too small, or its weights too large, to split"
         fitted = at + step.nu[: len(at)]
-        return Observation(pooled, at, reason, batch, batch, len(x), fitted, step.covariance, step.gain)
+        return Observation(model, at, reason, batch, batch, len(x), fitted, step.covariance, step.gain)
 
     def read(self, data: Any) -> Sample:
         """The data, with the reference's columns."""
@@ -224,11 +230,8 @@ class EventModel(Events):
     def _rates(self, at: Array, doubtful: bool = False) -> Array:
         """(replicas, N): the data events expected for each of the pool's, if the nuisances are at `at`."""
         rates = true_yields(self.expansion, self.pool, self.columns, at)[None] * 1
-        if doubtful and len(at) and not self.exact:
-            covariance = invert(self.hessian(at - self.expansion.origin))[: len(at), : len(at)]
-            rates = rates * doubts(
-                self.expansion, self.pool, self.columns, self.donors, at, covariance, self.seed
-            )
+        if doubtful and len(logs := self._doubts(at, doubt_count(len(self.pool)))):
+            rates = rates * replicas(logs)
         simulated = rates[:, : len(self.expansion.pool)].sum(axis=1, keepdims=True)
         if self.reference.size is not None:
             rates, simulated = rates * (self.expected / simulated), np.full_like(simulated, self.expected)
@@ -260,6 +263,36 @@ class EventModel(Events):
         elif self.normalised:
             counts = per_toy(seed, "toys counts", toys, lambda rng, n: rng.poisson(np.resize(means, n)))
         return sampler.draw(seed, "toys", toys, counts)
+
+    def _drift(self, toys: Any, at: Array) -> Ragged:
+        """The rows of `Drifting` toys, whose doubts are normal combinations of some and so have no bound."""
+        if (key := at.tobytes()) not in self._drift_rates:
+            logs = self._doubts(at, _DRIFTING_DOUBTS) / np.float32(_DRIFTING_DOUBTS**0.5)
+            self._drift_rates[key] = (
+                (self._rates(at) * np.exp(-(logs**2).sum(axis=0) / 2)).astype(np.float32),
+                logs,
+            )
+        rates, logs = self._drift_rates[key]
+        if len(logs):
+            rates = rates * np.exp(toys.normal("doubts", (len(toys), len(logs))).astype(np.float32) @ logs)
+        means, counts = rates[:, : len(self.expansion.pool)].sum(axis=1, dtype=np.float64), None
+        if self.reference.size is not None:
+            counts = np.full(len(toys), self.reference.size)
+        elif self.normalised or self.exact:
+            counts = toys.generator("counts").poisson(means, len(toys))
+        if self.exact and counts is not None:
+            return resampled(toys, rates[0].astype(np.float64), counts)
+        return permuted(toys, rates, counts)
+
+    @cached_property
+    def _drift_rates(self) -> dict[bytes, tuple[Array, Array]]:
+        return {}
+
+    def _doubts(self, at: Array, count: int) -> Array:
+        if self.exact or not len(at):
+            return np.zeros((0, len(self.pool)), np.float32)
+        covariance = invert(self.hessian(at - self.expansion.origin))[: len(at), : len(at)]
+        return doubts(self.expansion, self.pool, self.columns, self.donors, at, covariance, self.seed, count)
 
     def _moves_null(self, fitted: Array) -> bool:
         powers = self.response.powers(fitted) - self.response.powers(self.padded(self.auxiliary.values))

@@ -39,36 +39,52 @@ def true_yields(expansion: Expansion, pool: Pool, columns: Array, at: Array) -> 
 
 
 def doubts(
-    expansion: Expansion, pool: Pool, columns: Array, donors: Array, at: Array, covariance: Array, seed: int
+    expansion: Expansion,
+    pool: Pool,
+    columns: Array,
+    donors: Array,
+    at: Array,
+    covariance: Array,
+    seed: int,
+    count: int,
 ) -> Array:
-    """(replicas, N): factors on the pool's yields, with a mean of 1, for what a toy's fit cannot absorb.
+    """(count or 0, N): random changes of the pool's log yields, for what a toy's fit cannot absorb.
 
     The true ν is known only within `covariance`. The response takes up its smooth effect, in data and toys
-    alike, and the replicas hold the rest. They also hold the statistical error of learned ratios.
+    alike, and these hold the rest. They also hold the statistical error of learned ratios.
     """
     morphing, rng = expansion.morphing, stream(seed, "doubts")
     uneven = np.isfinite(morphing.reach) | (np.ptp(morphing.rates, axis=1) > 0)
     varied = np.flatnonzero(uneven & ~morphing.moving)
     learned = [effect for effect in morphing.effects if isinstance(effect, Learned)]
     if not len(varied) and not learned:
-        return np.ones((1, len(pool)), np.float32)
-    half = 2 ** int(np.log2(np.clip(_MOST_ENTRIES // len(pool), 8, _MOST_REPLICAS))) // 2
+        return np.zeros((0, len(pool)), np.float32)
     widest = 1 / np.maximum(np.abs(morphing.rates).max(axis=1), 1 / 3)  # for a rate that nothing determines
     shrink = np.minimum(1, widest / np.sqrt(np.maximum(np.diag(covariance), 1e-300)))
     variances, axes = np.linalg.eigh(covariance * np.outer(shrink, shrink))
-    errors = _normal(rng, len(at), half).T @ (axes * np.sqrt(variances.clip(0)) @ axes.T)
-    logs, rows = np.zeros((half, len(pool)), np.float32), np.append(np.arange(len(expansion.pool)), donors)
+    errors = _normal(rng, len(at), count).T @ (axes * np.sqrt(variances.clip(0)) @ axes.T)
+    logs, rows = np.zeros((count, len(pool)), np.float32), np.append(np.arange(len(expansion.pool)), donors)
     for part in np.array_split(varied, -(-len(varied) // 16)) if len(varied) else ():
         left = np.stack([expansion.own_slopes(k, 0.5)[rows] - columns[:, k] for k in part])
         logs += errors[:, part].astype(np.float32) @ left.astype(np.float32)
     for effect in learned:
         k, own = effect.parameter, np.flatnonzero(effect.processes[pool.process])
         t = np.hypot(at[k], np.sqrt(covariance[k, k]) * shrink[k]) / effect.at
-        noise = effect.noise(t, _normal(rng, effect.variances.shape[1], half)).astype(np.float32)
+        noise = effect.noise(t, _normal(rng, effect.variances.shape[1], count)).astype(np.float32)
         for block in np.array_split(own, 1 + len(own) // 8192):
             logs[:, block] += (effect.basis(pool.x[block]) @ noise).T
-    change = np.tanh(logs.clip(-_LARGEST_CHANGE, _LARGEST_CHANGE))
-    return np.stack([1 + change, 1 - change], axis=1).reshape(2 * half, -1)
+    return logs.clip(-_LARGEST_CHANGE, _LARGEST_CHANGE)
+
+
+def doubt_count(events: int) -> int:
+    """How many of `doubts` the plain toys of a pool take."""
+    return 2 ** int(np.log2(np.clip(_MOST_ENTRIES // events, 8, _MOST_REPLICAS))) // 2
+
+
+def replicas(logs: Array) -> Array:
+    """Factors on the yields from each of `doubts` and its opposite, so that their mean is 1."""
+    change = np.tanh(logs)
+    return np.stack([1 + change, 1 - change], axis=1).reshape(2 * len(logs), -1)
 
 
 def _normal(rng: np.random.Generator, rows: int, replicas: int) -> Array:

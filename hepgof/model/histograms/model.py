@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -86,7 +87,7 @@ class HistogramModel(Model, DropsCaches):
     def _points(self) -> BinPoints:
         return BinPoints(self, self.prediction, self.stated, self.center)
 
-    def draw(self, toys: range, at: Array) -> BinnedBatch:
+    def draw(self, toys: Sequence[int], at: Array) -> BinnedBatch:
         prediction, bins = self.prediction, len(self.prediction.base)
         base, weight, ratio = prediction.base, prediction.weight, prediction.ratio(at)
         random = weight * _MOST_SIMULATED > base
@@ -180,10 +181,7 @@ class HistogramModel(Model, DropsCaches):
                 f"{f' and {empty.sum() - 1} more' if empty.sum() > 1 else ''}.",
             )
         if empty.any() or pooled[pooled < FEW * counts.weight[0] * result.ratio[0]].sum() > 0.1:
-            model.totals, model.scheme = (
-                (counts.data + counts.simulated)[0],
-                "redivisions of each bin's events",
-            )
+            model._redivide(counts)
             at, reason = fitted, "some bins hold too few simulated events to know their content"
         if (
             model.prediction is not self.prediction
@@ -195,7 +193,20 @@ class HistogramModel(Model, DropsCaches):
         covariance = invert(result.precision[0])[:size, :size] if size else np.empty((0, 0))
         return Observation(model, at, reason, batch, batch, count, fitted, covariance)
 
-    def _batch(self, constraint: GaussianTerm, toys: range | None, counts: Counts, at: Array) -> BinnedBatch:
+    def observe_pooled(self, data: Any) -> Observation:
+        observation = self.observe(data)
+        model, batch = observation.model, observation.batch
+        assert isinstance(model, HistogramModel) and isinstance(batch, BinnedBatch)
+        if not batch.counts.exact:
+            model._redivide(batch.counts)
+        return replace(observation, at=observation.fitted)
+
+    def _redivide(self, counts: Counts) -> None:
+        self.totals, self.scheme = (counts.data + counts.simulated)[0], "redivisions of each bin's events"
+
+    def _batch(
+        self, constraint: GaussianTerm, toys: Sequence[int] | None, counts: Counts, at: Array
+    ) -> BinnedBatch:
         effect = self.prediction.effect
         return BinnedBatch(constraint, toys, counts, effect if self.tests_rate else Floating(effect), at)
 

@@ -154,16 +154,20 @@ def spread(out: Array, values: Array, scale: Array, picks: Array, offsets: Array
 
 @compiled
 def add_signed(
-    out: Array, key: np.uint64, first: int, picks: Array, offsets: Array, cell: Array, upper: Array,
-    sizes: Array, positive: Array,
+    out: Array, key: np.uint64, first: int, own: Array, picks: Array, offsets: Array, cell: Array,
+    upper: Array, sizes: Array, positive: Array,
 ) -> None:  # fmt: skip
-    """Add every event that a toy did not pick, with a sign that is +1 with the probability `positive`."""
+    """Add every event that a toy did not pick, with a sign that is +1 with the probability `positive`.
+
+    The random numbers are hashes, unless the toys bring their `own`.
+    """
     taken = np.zeros(len(sizes), np.uint8)
     for b in range(len(out)):
         row, toy_key = out[b], _hash(key, first + b)
         taken[picks[offsets[b] : offsets[b + 1]]] = 1
         for i in range(len(sizes)):
-            sign = 2.0 * (np.int64(_hash(toy_key, i) >> _HALF) < positive[i] * 4294967296.0) - 1
+            number = np.int64(own[b, i]) if len(own) else np.int64(_hash(toy_key, i) >> _HALF)
+            sign = 2.0 * (number < positive[i] * 4294967296.0) - 1
             value = sign * sizes[i] * (1 - taken[i])
             c = cell[i] if len(cell) else i
             if len(upper):
