@@ -173,12 +173,12 @@ def write_config(drawn, folder, toys, seed):
     return folder / "analysis.yaml"
 
 
-def run(drawn, toys, seed, methods=None):
+def run(drawn, toys, seed, methods=None, max_significance=None):
     """The result of an analysis in its own form. A config always runs the default methods."""
     if drawn.analysis.form != "config":
         given = as_events(drawn) if drawn.analysis.form == "events" else as_histograms(drawn)
-        return hepgof.goodness_of_fit(*given, methods, toys=toys, rng=seed, max_significance=None)
+        return hepgof.goodness_of_fit(*given, methods, toys=toys, rng=seed, max_significance=max_significance)
     with tempfile.TemporaryDirectory() as folder:
-        analysis = Analysis(write_config(drawn, Path(folder), toys, seed))
+        analysis = Analysis(write_config(drawn, Path(folder), toys, seed), max_significance=max_significance)
         analysis.calibrate(at_fit=True)
         return analysis.evaluate()

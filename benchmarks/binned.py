@@ -108,7 +108,7 @@ def time_card(path: Path, toys: int = 1000) -> tuple[hepgof.Datacard, float]:
     start = time.process_time()
     card = hepgof.read_datacard(path, mass=200)
     read = time.process_time()
-    result = hepgof.goodness_of_fit(card, methods=hepgof.Deviance(), toys=toys, rng=1)
+    result = hepgof.goodness_of_fit(card, methods=hepgof.Deviance(), toys=toys, rng=1, max_significance=None)
     seconds, peak = time.process_time() - read, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(
         f"{path.name} {card}\n  hepgof: read in {read - start:.2f} s; the fit and {toys:,} toys in "

@@ -28,6 +28,7 @@ from benchmarks.hard_cases import CASES
 from benchmarks.random_analyses import draw_analysis, properties
 
 TOYS = 99  # the fewest with which a p-value can reach 1%
+THREE_SIGMA = 0.0013499  # which needs 740 toys, or --max-significance above 3
 FORMS = ("events", "histograms", "config")
 RANDOM = "random"  # the case that is drawn whole
 
@@ -38,28 +39,31 @@ def analysis_of(seed, number):
     return draw_analysis(rng), rng
 
 
-def result_of(seed, number, case=RANDOM, toys=TOYS, methods=()):
+def result_of(seed, number, case=RANDOM, toys=TOYS, methods=(), max_significance=None):
     """One trial's result, from the methods named or by default."""
     methods = [getattr(hepgof, name)() for name in methods] or None
     if case == RANDOM:
         analysis, rng = analysis_of(seed, number)
         return analysis_forms.run(
-            analysis_forms.Drawn(analysis, rng), toys, int(rng.integers(2**32)), methods
+            analysis_forms.Drawn(analysis, rng), toys, int(rng.integers(2**32)), methods, max_significance
         )
     rng = np.random.default_rng([seed, number, zlib.crc32(case.encode())])
-    return hepgof.goodness_of_fit(*CASES[case](rng), methods, toys=toys, rng=rng, max_significance=None)
+    return hepgof.goodness_of_fit(
+        *CASES[case](rng), methods, toys=toys, rng=rng, max_significance=max_significance
+    )
 
 
-def trial(seed, number, case=RANDOM, toys=TOYS, methods=(), forms=FORMS):
+def trial(seed, number, case=RANDOM, toys=TOYS, methods=(), forms=FORMS, max_significance=None):
     """One line of the record, or None for an analysis of another form."""
     line = {"seed": seed, "number": number, "case": case, "methods": list(methods)}
+    line |= {"toys": toys, "max_significance": max_significance}
     if case == RANDOM:
         line["properties"] = properties(analysis_of(seed, number)[0])
         if line["properties"]["form"] not in forms:
             return None
     start = time.process_time()
     try:
-        result = result_of(seed, number, case, toys, methods)
+        result = result_of(seed, number, case, toys, methods, max_significance)
         by_method = {name: own.pvalue for name, own in result.by_method.items()}
         line |= {"pvalue": result.pvalue, "fired": result.method, "by_method": by_method}
     except hepgof.HepgofError as error:
@@ -76,10 +80,12 @@ def pull(pvalues, level):
 
 def _row(name, lines, pvalues=None):
     pvalues = np.array([line["pvalue"] for line in lines if "pvalue" in line] if pvalues is None else pvalues)
-    rates = ["", "", "", "", ""]
+    rates = [""] * 7
     if len(pvalues):
         rates = [f"{np.mean(pvalues <= 0.05):.1%}", f"{pull(pvalues, 0.05):+.1f}"]
-        rates += [f"{np.mean(pvalues <= 0.01):.1%}", f"{pull(pvalues, 0.01):+.1f}", f"{pvalues.mean():.2f}"]
+        rates += [f"{np.mean(pvalues <= 0.01):.1%}", f"{pull(pvalues, 0.01):+.1f}"]
+        rates += [f"{np.mean(pvalues <= THREE_SIGMA):.3%}", f"{pull(pvalues, THREE_SIGMA):+.1f}"]
+        rates += [f"{pvalues.mean():.2f}"]
     refused, crashed = (sum(key in line for line in lines) for key in ("refused", "crashed"))
     seconds = np.mean([line["seconds"] for line in lines])
     cells = [name, len(lines), *rates, f"{refused / len(lines):.1%}", crashed, f"{seconds:.2f}"]
@@ -96,8 +102,8 @@ def summary(lines, slices=True):
         for name in line.get("by_method", ()) if line["case"] == RANDOM or line["methods"] else ():
             by_method[line["case"], name].append(line)
     rows = [
-        "| | analyses | at 5% | pull | at 1% | pull | mean p | refused | crashed | CPU s |",
-        "|---" * 10 + "|",
+        "| | analyses | at 5% | pull | at 1% | pull | at 3σ | pull | mean p | refused | crashed | CPU s |",
+        "|---" * 12 + "|",
     ]
     rows += [_row(case, own) for case, own in cases.items()]
     for (case, name), own in by_method.items():
@@ -124,6 +130,7 @@ def main():
     parser.add_argument("--cases", nargs="+", choices=[RANDOM, *CASES], default=[RANDOM], metavar="CASE")
     parser.add_argument("--methods", nargs="+", default=[], help="by class name, in place of the default")
     parser.add_argument("--toys", type=int, default=TOYS)
+    parser.add_argument("--max-significance", type=float, metavar="Z", help="follow tails up to it")
     parser.add_argument("--workers", type=int, default=1, help="processes")
     parser.add_argument("--record", type=Path, default=Path("false_alarms.jsonl"))
     parser.add_argument(
@@ -133,10 +140,11 @@ def main():
     parser.add_argument("--no-slices", action="store_true")
     parser.epilog = f"The named cases: {', '.join(CASES)}"
     given = parser.parse_args()
+    settings = {key: vars(given)[key] for key in ("toys", "methods", "max_significance")}
     if given.replay is not None:
         if given.cases[0] == RANDOM:
             print(analysis_of(given.seed, given.replay)[0])
-        print(result_of(given.seed, given.replay, given.cases[0], given.toys, given.methods))
+        print(result_of(given.seed, given.replay, given.cases[0], **settings))
         return
     numbers = range(given.start, given.stop)
 
@@ -144,7 +152,8 @@ def main():
         return [
             line
             for line in map(json.loads, given.record.read_text().splitlines())
-            if (line["seed"], line["methods"]) == (given.seed, given.methods)
+            if line["seed"] == given.seed
+            and all(line.get(key, value) == value for key, value in settings.items())
             and line["number"] in numbers
             and line["case"] in given.cases
             and (line["case"] != RANDOM or line["properties"]["form"] in given.forms)
@@ -158,9 +167,7 @@ def main():
             ).map
         done = {(line["case"], line["number"]) for line in read()}
         for case in () if given.summary else given.cases:
-            one = partial(
-                trial, given.seed, case=case, toys=given.toys, methods=given.methods, forms=given.forms
-            )
+            one = partial(trial, given.seed, case=case, forms=given.forms, **settings)
             for line in filter(None, run(one, [k for k in numbers if (case, k) not in done])):
                 print(json.dumps(line), file=record, flush=True)
     print(summary(read(), slices=not given.no_slices))

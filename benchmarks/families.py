@@ -67,7 +67,9 @@ def outcome(name, form, seed=0):
             return "absent", ""
         truth, reference = pair
         events = np.asarray(truth.rvs(EVENTS, random_state=seed), float)
-        result = hepgof.goodness_of_fit(events, reference, hepgof.KolmogorovSmirnov(), toys=TOYS, rng=seed)
+        result = hepgof.goodness_of_fit(
+            events, reference, hepgof.KolmogorovSmirnov(), toys=TOYS, rng=seed, max_significance=None
+        )
     except hepgof.HepgofError as error:
         return "refused", str(error)
     distance, typical = np.sqrt(EVENTS) * np.array([result.statistic, np.median(result.null_distribution)])

@@ -112,11 +112,13 @@ def in_python(row):
     from hepgof.cli.workers import connect
 
     data, *simulation = row.inputs()
-    hepgof.goodness_of_fit(row.draw(30, 0), row.draw(600, 1), row.methods, toys=2)  # imports, off the clock
+    hepgof.goodness_of_fit(
+        row.draw(30, 0), row.draw(600, 1), row.methods, toys=2, max_significance=None
+    )  # imports
     start = time.perf_counter()
     with connect(2, None) if row.interface == "dask" else nullcontext() as client:
         calibration = prepare(row.reference(*simulation), row.methods, row.toys, 1)
-        calibration.evaluate(data, executor=client)
+        calibration.evaluate(data, executor=client, max_significance=None)
         seconds = time.perf_counter() - start
     if row.interface == "dask":
         return seconds, None
@@ -170,6 +172,7 @@ def from_files(row):
             settings |= {"data": "data.root", "simulation": "simulation.root", "features": list(columns)}
             Path(folder, "analysis.yaml").write_text(json.dumps(settings))
             command = ["run", "analysis.yaml"]
+        command += ["--max-significance=none"]
         del events, columns
         start = time.perf_counter()
         subprocess.run(

@@ -51,7 +51,9 @@ ROWS = {
 
 
 def measure(row, toys):
-    hepgof.goodness_of_fit(np.arange(10.0) / 7, np.arange(300.0) / 7, toys=1)  # imports, off the clock
+    hepgof.goodness_of_fit(
+        np.arange(10.0) / 7, np.arange(300.0) / 7, toys=1, max_significance=None
+    )  # imports
     run, marks = ROWS[row](), []
     start = time.perf_counter()
     run(toys=toys, progress=lambda done, _: marks.append((done, time.perf_counter())))

@@ -45,7 +45,7 @@ def multivariate(events: int, toys: int) -> None:
     """KS in five dimensions. An n × n matrix of bytes would take 10,000 MB at 100,000 events."""
     law = stats.multivariate_normal(np.zeros(5), 0.3 + 0.7 * np.eye(5))
     data, method = law.rvs(events, random_state=1), hepgof.KolmogorovSmirnov()
-    hepgof.goodness_of_fit(data[:100], law, method, toys=2)
+    hepgof.goodness_of_fit(data[:100], law, method, toys=2, max_significance=None)
     for name, reference in (("a normal law", law), ("simulated events", law.rvs(5 * events, random_state=2))):
         tracemalloc.start()
         taken = seconds(partial(hepgof.goodness_of_fit, data, reference, method, toys=toys, rng=1), 1)

@@ -50,6 +50,7 @@ class Search:
         parser.add_argument("--signal-events", type=float, metavar="N", help="its expected events")
         parser.add_argument("--seed", type=int, default=1, help="picks the data set and the toys")
         parser.add_argument("--toys", type=int, metavar="N", help="in place of the size's number")
+        parser.add_argument("--max-significance", metavar="Z|none", help="as for hepgof run")
         if public:
             parser.add_argument(
                 "--public", type=Path, metavar="PATH", help=f"{public}; by default a stand-in"
@@ -88,7 +89,7 @@ class Search:
             return data[rng.permutation(len(data))], background[count:]
 
         text = config_text(self.folder / config, f"{origin}; {amount:g} signal events expected", keys)
-        run_in(folder, text, ntuples, origin, given.toys)
+        run_in(folder, text, ntuples, origin, given)
 
 
 def config_text(path: Path, label: str, keys: dict[str, Any]) -> str:
@@ -104,7 +105,11 @@ def config_text(path: Path, label: str, keys: dict[str, Any]) -> str:
 
 
 def run_in(
-    folder: Path, config: str, ntuples: Callable[[], Sequence[ak.Array]], origin: str, toys: int | None
+    folder: Path,
+    config: str,
+    ntuples: Callable[[], Sequence[ak.Array]],
+    origin: str,
+    given: argparse.Namespace,
 ) -> None:
     """Write the config, the data and the simulation, unless the folder has them, and run it."""
     if (path := folder / "analysis.yaml").exists() and path.read_text("utf-8") != config:
@@ -116,4 +121,5 @@ def run_in(
         with atomic(path) as temporary:
             temporary.write_text(config, "utf-8")
     print(f"Events: {origin}.", flush=True)
-    cli.main(["run", str(path), *([] if toys is None else ["--toys", str(toys)])])
+    passed = {"toys": given.toys, "max-significance": given.max_significance}
+    cli.main(["run", str(path), *(f"--{key}={value}" for key, value in passed.items() if value is not None)])

@@ -29,6 +29,7 @@ def main() -> None:
     parser.add_argument("--signal-events", type=int, default=0, metavar="N", help="EFT events above 200 GeV")
     parser.add_argument("--simulated", type=int, default=120_000, metavar="N", help="selected events")
     parser.add_argument("--seed", type=int, default=1, help="picks the data set and the toys")
+    parser.add_argument("--max-significance", metavar="Z|none", help="as for hepgof run")
     parser.add_argument("--toys", type=int, metavar="N", help="in place of the config's number")
     parser.add_argument(
         "--output", type=Path, default=Path("output"), help="each run gets a folder in this one"
@@ -52,7 +53,7 @@ def main() -> None:
     label = f"{ORIGIN}; {given.signal_events} EFT events added"
     config = config_text(Path(__file__).with_name("analysis.yaml"), label, {"seed": given.seed})
     name = f"dimuon_5d_{given.simulated}_eft-{given.signal_events}_seed-{given.seed}"
-    run_in(given.output / name, config, ntuples, ORIGIN, given.toys)
+    run_in(given.output / name, config, ntuples, ORIGIN, given)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from hepgof.errors import HepgofError, suggest
+from hepgof.inference.far_tail import stated_significance
 from hepgof.io.invalid import Policy
 from hepgof.processors.expressions.syntax import parse, shortened
 
@@ -311,6 +312,8 @@ class Config(Section):
     """Each is `Class` or `Class: {settings}`. By default the recommended set, and G² on each histogram."""
     toys: Annotated[int, Field(ge=1, le=100_000_000)] = 1000
     """How many toys to throw."""
+    max_significance: Annotated[float | None, BeforeValidator(stated_significance)] = 6
+    """Where the toys run out, the p-value is followed further, up to this Z. `none` gives plain toys."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     """Fixes every toy."""
     output: Text = "output"
@@ -324,10 +327,8 @@ class Config(Section):
     def spelled_out(cls, value: Any) -> Any:
         if not isinstance(value, dict):
             return value
-        return {
-            key: _by_process(item) if str(key).lower() == "simulation" else item
-            for key, item in value.items()
-        }
+        forms = {"simulation": _by_process, "max_significance": lambda z: "none" if z is None else z}
+        return {key: forms.get(str(key).lower(), lambda same: same)(item) for key, item in value.items()}
 
     @property
     def columns(self) -> dict[str, str]:

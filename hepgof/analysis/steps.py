@@ -1,7 +1,7 @@
 """The steps of an analysis. Each keeps its output, and does first what it needs from the steps before it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -18,11 +18,13 @@ from hepgof.analysis.keeping import WHOLE, Shelf, Stamp
 from hepgof.analysis.reading import read_config
 from hepgof.analysis.resuming import Resuming
 from hepgof.analysis.selecting import selected_methods
+from hepgof.analysis.tails import KeptTails
 from hepgof.analysis.template_inputs import TemplateInputs
 from hepgof.analysis.templates import TemplateConfig
 from hepgof.errors import HepgofError
 from hepgof.inference.calibration import Calibration, calibrate
-from hepgof.inference.result import Result
+from hepgof.inference.far_tail import INTERRUPTED, announcement, needs_following, stated_significance
+from hepgof.inference.result import Result, Tail
 from hepgof.inputs.reference import Reference
 from hepgof.io import storage
 from hepgof.method import Method
@@ -41,6 +43,8 @@ class Analysis:
         data: Files that replace the config's data files.
         executor: A dask.distributed Client or a concurrent.futures executor, for extraction and toys.
         bars: Gives a context with a progress callback for each step's title.
+        say: Is given the result of the plain toys as text, before the tail is followed.
+        max_significance: Overrides the config's: a number, or None for plain toys.
     """
 
     def __init__(
@@ -51,9 +55,14 @@ class Analysis:
         data: Sequence[Location] = (),
         executor: Any = None,
         bars: Bars = no_bars,
+        say: Callable[[str], None] = lambda _: None,
+        max_significance: float | str | None = "config",
     ) -> None:
-        self.path, self.bars = Path(path), bars
+        self.path, self.bars, self.say = Path(path), bars, say
         self.config = config = read_config(self.path)
+        self.max_significance = (
+            config.max_significance if max_significance == "config" else stated_significance(max_significance)
+        )
         kind = _STATED.get(type(config), Inputs)
         if data and kind is not Inputs:
             raise HepgofError("a datacard, a workspace or templates have their own data; leave out --data")
@@ -136,7 +145,14 @@ class Analysis:
 
     def evaluate(self) -> Result:
         """Unblind: test the data with the stored calibration, and write the result."""
-        result = self._result()
+        result, limit, kept = self._plain_result(), self.max_significance, self._tails
+        tail = kept.by_limit.get(limit)
+        if needs_following(result, limit) and (tail is None or tail.bound_because == INTERRUPTED):
+            tail = None
+            kept.keep(None, None)
+            outputs.save_result(self.output, result, self._evaluated)  # a job that is killed leaves this one
+        result = self._followed(result, limit, tail)
+        kept.keep(limit, result.tail)
         outputs.save_result(self.output, result, self._evaluated)
         return result
 
@@ -162,7 +178,9 @@ class Analysis:
         if stamp is not None and stamp.inputs == self.inputs.fingerprint:
             if stamp != self._evaluated:
                 raise HepgofError("the result is for other data or fewer toys; run hepgof evaluate again")
-            result = self._result()
+            kept = self._tails
+            result = self._followed(self._plain_result(), kept.limit, kept.by_limit.get(kept.limit))
+            kept.keep(kept.limit, result.tail)
         return outputs.write_pages(self.output, self.path, self.inputs, calibration, result)
 
     def run(self, *, toys: int | None = None) -> Result:
@@ -200,11 +218,27 @@ class Analysis:
     def _evaluated(self) -> Stamp:
         return Stamp(self.inputs.fingerprint, f"{self.calibration.toys} toys", self._data_digest)
 
-    def _result(self) -> Result:
+    @property
+    def _tails(self) -> KeptTails:
+        made_for = [self.inputs.fingerprint, self._data_digest, self.calibration.toys, self._shelf.code]
+        return KeptTails.read(self.output, storage.digest(made_for))
+
+    def _followed(self, result: Result, limit: float | None, tail: Tail | None) -> Result:
+        if tail is None and needs_following(result, limit):
+            self.say(announcement(result))
+        with self.bars("Following the tail") as progress:
+            running: dict[str, Any] = {"executor": self.extraction.executor, "progress": progress}
+            return self.calibration.follow(
+                result, self.inputs.data, max_significance=limit, tail=tail, **running
+            )
+
+    def _plain_result(self) -> Result:
         calibration, inputs = self.calibration, self.inputs
         data = inputs.data
         with self.bars("Throwing toys at the fit") as progress:
-            result = calibration.evaluate(data, executor=self._resuming, progress=progress)
+            result = calibration.evaluate(
+                data, executor=self._resuming, progress=progress, max_significance=None
+            )
         return replace(result, notes=(*result.notes, *inputs.notes, *inputs.data_notes))
 
     def _plan(self, blind: bool) -> str:

@@ -25,6 +25,14 @@ Data = Annotated[
 Toys = Annotated[
     int | None, typer.Option(min=1, help="How many toys in all, in place of the config's number.")
 ]
+MaxSignificance = Annotated[
+    str | None,
+    typer.Option(
+        metavar="Z|none",
+        help="Where the toys run out, follow the p-value up to this Z, in place of the config's. "
+        "none gives plain toys.",
+    ),
+]
 Shard = Annotated[str | None, typer.Option(metavar="I/N", help="Do part I of N, counting from 0 or from 1.")]
 
 
@@ -65,9 +73,10 @@ def run(
     toys: Toys = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
+    max_significance: MaxSignificance = None,
 ) -> None:
     """Run every step, from the ntuples to result.json and report.html."""
-    with opened(config, output, data, workers, scheduler) as analysis:
+    with opened(config, output, data, workers, scheduler, max_significance) as analysis:
         say(str(analysis.check(toys=toys, values=False)))
         print(analysis.run(toys=toys))
         say(f"Wrote {analysis.output / 'result.json'} and {analysis.output / 'report.html'}.")
@@ -136,9 +145,10 @@ def evaluate(
     data: Data = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
+    max_significance: MaxSignificance = None,
 ) -> None:
     """Unblind: test the data against the calibration, and write result.json."""
-    with opened(config, output, data, workers, scheduler) as analysis:
+    with opened(config, output, data, workers, scheduler, max_significance) as analysis:
         print(analysis.evaluate())
         say(f"Wrote {analysis.output / 'result.json'}.")
 
@@ -172,10 +182,15 @@ def opened(
     data: list[str] | None,
     workers: int | None = None,
     scheduler: str | None = None,
+    max_significance: str | None = None,
 ) -> Iterator["Analysis"]:
     from hepgof.analysis import Analysis
 
-    analysis = Analysis(config, output=output, data=data or (), bars=progress_bar)  # before any worker starts
+    limit = "config" if max_significance is None else max_significance
+    # A mistake in the config is found before any worker starts.
+    analysis = Analysis(
+        config, output=output, data=data or (), bars=progress_bar, say=say, max_significance=limit
+    )
     with connect(workers, scheduler) as analysis.extraction.executor:
         yield analysis
 

@@ -65,6 +65,13 @@ def compare(
     freeze: cards.Freeze = None,
     keyword: cards.Keywords = None,
     toys: Annotated[int, Option(help="How many toys give the p-value.", metavar="N")] = 1000,
+    max_significance: Annotated[
+        str,
+        Option(
+            metavar="Z|none",
+            help="Where the toys run out, follow the p-value up to this Z. none gives plain toys.",
+        ),
+    ] = "6",
     seed: Annotated[int, Option(help="The toys' seed.", metavar="S")] = 0,
     as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
     output: Annotated[
@@ -75,8 +82,10 @@ def compare(
     """Test the data in one file against the reference in another, or a datacard or workspace alone."""
     from hepgof.cli.pairing import Choice, split
     from hepgof.inference.calibration import prepare
+    from hepgof.inference.far_tail import announcement, needs_following, stated_significance
     from hepgof.io.invalid import Policy
 
+    limit = stated_significance(max_significance)
     if rate is False and expected is not None:
         raise HepgofError("give --expected (rate and shape) or --shape, not both")
     if output is not None and output.exists() and not output.is_dir():
@@ -98,7 +107,11 @@ def compare(
         observed, null, identities, notes = _read(data, reference, choice, rate, expected, exact)
     calibration = prepare(null, chosen, toys, seed)
     with progress_bar("Toys") as progress:
-        result = calibration.evaluate(observed, progress=progress)
+        result = calibration.evaluate(observed, progress=progress, max_significance=None)
+    if needs_following(result, limit):
+        say(announcement(result))
+    with progress_bar("Following the tail") as progress:
+        result = calibration.follow(result, observed, progress=progress, max_significance=limit)
     result, explanation = replace(result, notes=(*notes, *result.notes)), None
     record = result.to_dict()
     if null.kind == "events":

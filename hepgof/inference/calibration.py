@@ -1,7 +1,7 @@
 """Methods frozen on a reference, with their toys."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hepgof.errors import HepgofError
-from hepgof.inference.far_tail import INTERRUPTED, Pursuit, checked_significance, with_tail
+from hepgof.inference.far_tail import Pursuit, checked_significance, needs_following, with_tail
 from hepgof.inference.judging import distinct, judge, with_hole_bound, with_holes
 from hepgof.inference.recommended import recommended_methods, suited_to
 from hepgof.inference.result import Result, Tail
@@ -43,7 +43,6 @@ class Calibration(DropsCaches):
     toys: int
     thrown: StoredToys | None = None
     trusted: bool = True  # the toys were thrown by this code, or have been checked against it
-    tails: dict[str, Tail] = field(default_factory=dict)  # those that have been followed; `save` leaves them
 
     def evaluate(
         self,
@@ -74,36 +73,26 @@ class Calibration(DropsCaches):
         executor: Any = None,
         progress: Progress | None = None,
         max_significance: float | None = 6,
+        tail: Tail | None = None,
     ) -> Result:
         """The second step of `evaluate`: a result of plain toys for these data, followed into the tail.
 
-        An interrupt returns the bound reached so far. A finished tail is kept in `tails`, and not run again.
+        An interrupt returns the bound reached so far.
+
+        Args:
+            tail: That of an earlier result for the same data and limit, to use in place of a new one.
         """
-        limit = checked_significance(max_significance)
-        if limit is None or not result.is_bound or result.significance >= limit:
+        if (limit := checked_significance(max_significance)) is None:
             return result
-        beyond, channels = with_hole_bound(result, limit), list(result.by_channel.values())
-        fired = [
-            k
-            for k, part in enumerate(channels)
-            if (part.method, part.statistic) == (result.method, result.statistic)
-        ]
-        if beyond.significance >= limit or not fired:
+        beyond = with_hole_bound(result, limit)
+        if not needs_following(result, limit):
             return beyond
-        key = storage.digest([self.seed, self.toys, limit, result.method, result.statistic, result.observed])
-        if (tail := self.tails.get(key)) is None:
-            suited, parts = self._for(data), [part.by_channel for part in result.by_method.values()]
-            observation = suited.model.observe_pooled(data)
-            method = next(
-                m for m, part in zip(suited.methods, parts, strict=True) if part is result.by_channel
-            )
-            statistic = method.freeze(observation.model)
-            count = len(statistic.channels)
-            pursuit = Pursuit(observation, statistic, min(fired[0], count - 1), len(parts) * count)
-            tail = pursuit.follow(limit, self.toys, executor, progress)
-            if tail.bound_because != INTERRUPTED:
-                self.tails[key] = tail
-        return min(with_tail(result, tail, limit), beyond, key=lambda found: found.pvalue)
+        if tail is None:
+            suited = self._for(data)
+            methods = dict(zip(suited.names, suited.methods, strict=True))
+            tail = Pursuit(result, suited.model, methods, data).follow(limit, executor, progress)
+        followed = with_tail(result, tail, limit)
+        return replace(beyond, tail=tail) if beyond.pvalue < followed.pvalue else followed
 
     def _plain(self, data: Any, executor: Any, progress: Progress | None) -> Result:
         observation = self._observe(data)

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from hepgof.errors import HepgofError
@@ -26,6 +27,21 @@ class Delegate(ABC):
     @abstractmethod
     def map_blocks(self, job: Any, blocks: Sequence[Any], on_gpu: bool) -> Iterator[tuple[int, Any]]:
         """As the function of this name."""
+
+
+class Recurring:
+    """A job for several calls of `map_blocks`. Workers keep it, with its caches, from one to the next."""
+
+    def __init__(self, job: Callable[[Any], Any]) -> None:
+        self.job = job
+
+    def __call__(self, block: Any) -> Any:
+        return self.job(block)
+
+    @cached_property
+    def packed(self) -> tuple[bytes, "_Token"]:
+        """What goes to the workers."""
+        return _packed(self.job)
 
 
 def map_blocks(
@@ -76,8 +92,8 @@ def _on_cluster(client: Any, job: Any, blocks: Sequence[Any], on_gpu: bool) -> I
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         shared = client.submit(bytes, payload, pure=False)  # a task, not scattered: it outlives its worker
-    options = {"pure": False, "resources": {GPU_RESOURCE: 1} if declared else None}
-    running = {client.submit(_run, token, shared, block, **options): k for k, block in enumerate(blocks)}
+        options = {"pure": False, "resources": {GPU_RESOURCE: 1} if declared else None}
+        running = {client.submit(_run, token, shared, block, **options): k for k, block in enumerate(blocks)}
     try:
         for task in distributed.as_completed(list(running), loop=client.loop):
             yield running.pop(task), task.result()
@@ -111,6 +127,8 @@ def _process() -> tuple[str, int]:
 def _packed(job: Any) -> tuple[bytes, _Token]:
     import cloudpickle
 
+    if isinstance(job, Recurring):
+        return job.packed
     return cloudpickle.dumps(job), _Token(uuid.uuid4().hex, _process())
 
 

@@ -1,7 +1,8 @@
 """A p-value beyond the toys: the channel that fired is followed, and pays its share of the search."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -10,12 +11,13 @@ import numpy as np
 from scipy import special
 
 from hepgof.errors import HepgofError
-from hepgof.inference.executors import map_blocks
+from hepgof.inference.executors import Recurring, map_blocks
+from hepgof.inference.judging import with_hole_bound
 from hepgof.inference.result import Result, Tail
-from hepgof.inference.splitting import KEPT, TOYS_PER_LEVEL, Chain, Climb
+from hepgof.inference.splitting import KEPT, TOYS_PER_LEVEL, Chain, Climb, Group
 from hepgof.inference.toys import Table
-from hepgof.method import Statistic
-from hepgof.model.base import Observation
+from hepgof.method import Method
+from hepgof.model.base import Model
 from hepgof.types import Progress
 
 MAX_SIGNIFICANCE = 20  # the time grows as its square, and this takes about ten times as long as 6
@@ -25,6 +27,7 @@ _STUDENT = 1.08  # the 84% quantile of Student's t for 8 chains
 _MARGIN = 4  # chains go this far below the smallest chance that is asked for, so that their mean is below it
 _MOST_SPREAD = 3.0  # of the chains' log chances; chains that mix have 1 at 6σ
 _MOST_STUCK = 2  # chains that may end in a corner of their own, and are left out
+_MOST_LEVELS = 1000  # 20σ takes 130
 _COSTLY = 30  # toys for each plain one, where every toy trains a network
 _EVENTS_AT_ONCE = 400_000  # toys times expected events, beyond which larger batches are no faster
 
@@ -41,68 +44,86 @@ def checked_significance(limit: Any) -> float | None:
     return float(limit)
 
 
+def stated_significance(text: Any) -> float | None:
+    """A `max_significance` as a config or the command line gives it: a number, or `none`."""
+    if isinstance(text, str):
+        if text.strip().lower() == "none":
+            return None
+        with suppress(ValueError):
+            text = float(text)
+    return checked_significance(text)
+
+
+def needs_following(result: Result, limit: float | None) -> bool:
+    """Whether the toys of this result ran out below the significance `limit`."""
+    if limit is None or not result.is_bound or result.fired is None:
+        return False
+    return with_hole_bound(result, limit).significance < limit
+
+
+def announcement(result: Result) -> str:
+    """What to show of a plain result while its tail is followed."""
+    return f"{result.summary[0]}\nFollowing {result.method} into the tail; Ctrl-C keeps the bound reached."
+
+
 @dataclass(frozen=True, eq=False)
 class Pursuit:
-    """One channel of a statistic, frozen on the model of an observation, with its trials factor."""
+    """A result of plain toys, and what gave it. The methods go by their keys in `by_method`."""
 
-    observation: Observation
-    statistic: Statistic
-    channel: int
-    trials: float
+    result: Result
+    model: Model
+    methods: Mapping[str, Method]
+    data: Any
 
-    def follow(self, limit: float, toys: int, executor: Any, progress: Progress | None) -> Tail:
+    def follow(self, limit: float, executor: Any, progress: Progress | None) -> Tail:
         """The tail up to the data or to the global significance `limit`. An interrupt keeps what is known."""
-        observation, name = self.observation, self.statistic.channels[self.channel]
-        statistic, column = self.statistic.only(self.channel)
-        values = statistic(observation.matched if statistic.matched else observation.batch)
-        offset, scale = (
-            float(np.broadcast_to(p, values.statistic.shape)[0, column])
-            for p in (values.offset, values.scale)
-        )
-        floor = float(special.ndtr(-limit)) / self.trials / _MARGIN
-        room = min(_EVENTS_AT_ONCE / max(observation.model.expected, 1), statistic.batch_size or np.inf)
-        together = (
-            CHAINS if room >= CHAINS * KEPT else 2 if (statistic.batch_size or np.inf) >= 2 * KEPT else 1
-        )
-        levels = 1000 if statistic.reproducible else _COSTLY * toys // (CHAINS * TOYS_PER_LEVEL)
-        observed = float(Table.of([values]).standard[0, column])
-        climb = Climb(observation.model, statistic, column, observation.at, observed, floor, together, levels)
-        groups: dict[int, list[Chain]] = {}
-        ended = "the networks' toys cost too much; more plain toys allow more" if levels < 1000 else None
+        result = self.result
+        assert result.fired is not None
+        trials = len(result.by_method) * len(result.by_channel)
+        floor = float(special.ndtr(-limit)) / trials / _MARGIN
+        chains: list[Chain] = []
+        name, ended = result.method, "its levels ran out"
+        value, offset, scale = np.nan, 0.0, 1.0
         try:
-            for group, chains in _steps(climb, CHAINS // together, executor) if levels else ():
-                groups[group] = chains
+            observation = self.model.observe_pooled(self.data)
+            whole = self.methods[result.fired[0]].freeze(observation.model)
+            channel = min(list(result.by_channel).index(result.fired[1]), len(whole.channels) - 1)
+            name, (statistic, column) = whole.channels[channel], whole.only(channel)
+            values = statistic(observation.matched if statistic.matched else observation.batch)
+            value, offset, scale = (
+                float(np.broadcast_to(part, values.statistic.shape)[0, column])
+                for part in (values.statistic, values.offset, values.scale)
+            )
+            levels = _MOST_LEVELS
+            if not statistic.reproducible:
+                levels = _COSTLY * result.toys // (CHAINS * TOYS_PER_LEVEL)
+                ended = "each toy trains a network, and more plain toys would allow more of those"
+            observed = float(Table.of([values]).standard[0, column])
+            climb = Climb(observation.model, statistic, column, observation.at, observed, floor)
+            for chains in _ascent(climb, levels, executor):
                 if progress:
-                    progress(round(100 * _done(groups, floor) / CHAINS), 100)
+                    progress(round(100 * np.mean([chain.progress(floor) for chain in chains])), 100)
         except KeyboardInterrupt:
             ended = INTERRUPTED
-        chains = [chain for group in sorted(groups) for chain in groups[group]]
-        tail = _tail(name, chains, floor, self.trials, ended)
+        tail = _tail(name, chains, floor, trials, ended)
         if np.isfinite(scale):
             tail = replace(tail, levels=[offset + scale * level for level in tail.levels])
-        return replace(tail, statistic=float(values.statistic[0, column]))
+        return replace(tail, statistic=value)
 
 
-def _steps(climb: Climb, groups: int, executor: Any) -> Iterator[tuple[int, list[Chain]]]:
-    """Each group's chains: level by level and in turn here, or as they end on an executor's workers."""
-    if getattr(executor, "executor", executor) is not None:
-        yield from map_blocks(executor, climb, range(groups), on_gpu=climb.statistic.on_gpu)
-        return
-    running = {group: climb.levels(group) for group in range(groups)}
-    while running:
-        for group, levels in list(running.items()):
-            with suppress(StopIteration):
-                yield group, next(levels)
-                continue
-            del running[group]
-
-
-def _done(groups: dict[int, list[Chain]], floor: float) -> float:
-    """How many chains' worth of the longest way has been gone."""
-    chains = [chain for group in groups.values() for chain in group]
-    return sum(
-        1 if c.estimate is not None or c.stuck else min(np.log(c.bound) / np.log(floor), 1) for c in chains
-    )
+def _ascent(climb: Climb, levels: int, executor: Any) -> Iterator[list[Chain]]:
+    """Every chain as it stands, whenever a group of them has gone up a level."""
+    most = climb.statistic.batch_size or np.inf
+    room = min(_EVENTS_AT_ONCE / max(climb.model.expected, 1), most)
+    together = CHAINS if room >= CHAINS * KEPT else 2 if most >= 2 * KEPT else 1
+    groups = [Group(climb.model.seed, k, together) for k in range(CHAINS // together)]
+    chains, job = [deepcopy(group.chains) for group in groups], Recurring(climb)
+    for _ in range(levels):
+        if not (going := [k for k, group in enumerate(groups) if group.going]):
+            return
+        for j, group in map_blocks(executor, job, [groups[k] for k in going], climb.statistic.on_gpu):
+            groups[going[j]], chains[going[j]] = group, deepcopy(group.chains)
+            yield [chain for part in chains for chain in part]
 
 
 def _tail(name: str, chains: list[Chain], floor: float, trials: float, ended: str | None) -> Tail:

@@ -76,7 +76,7 @@ def judge(
             local = {part.method: part for part in map(_with_axes, local.values())}
         by_method[names[k]] = replace(_widened(list(local.values()), own[k], len(local)), by_channel=local)
     channels = [result for method in by_method.values() for result in method.by_channel.values()]
-    fired = [method for method in by_method.values() for _ in method.by_channel][standing.channel]
+    fired = [(name, key) for name, part in by_method.items() for key in part.by_channel][standing.channel]
     model = observation.model
     health = model.health() | {
         "toy_scheme": model.scheme,
@@ -92,7 +92,8 @@ def judge(
         _widened(channels, standing, 1 / shares_of(columns)[standing.channel]),
         tested=max((result.tested for result in channels), key=len),
         by_method=by_method,
-        by_channel=fired.by_channel,
+        by_channel=by_method[fired[0]].by_channel,
+        fired=fired,
         observed=observation.count,
         expected=model.expected,
         nuisances=_nuisances(observation),
@@ -128,6 +129,7 @@ def with_holes(result: Result, outside: Outside) -> Result:
     return replace(
         result,
         method="events where the simulation has none",
+        fired=None,
         statistic=float(hole.events),
         null_distribution=np.zeros(result.toys),
         **standing_of(Rank(result.toys, 0, result.failed_toys, 0)),

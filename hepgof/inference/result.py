@@ -75,6 +75,7 @@ class Result:
         notes: What a reader of the result should know.
         seed: Pass it as `rng=` to repeat the test.
         alternative: NPLM's fitted f = log(data / prediction), on an array with the reference's columns.
+        fired: The keys of the method in `by_method`, and of its channel in `by_channel`.
         tail: How the p-value was followed beyond the toys, if it was.
     """
 
@@ -101,6 +102,7 @@ class Result:
     notes: tuple[str, ...] = ()
     seed: int | None = None
     alternative: Callable[[Array], Array] | None = None
+    fired: tuple[str, str] | None = None
     tail: Tail | None = None
 
     @property
@@ -110,7 +112,7 @@ class Result:
 
     @property
     def significance_error(self) -> float | None:
-        """The standard error of Z, from the toys' count or from independent chains. A plain bound has none."""
+        """The standard error of Z, from the toys' count or independent chains. A plain bound has none."""
         low, high = self.pvalue_interval
         if self.tail is not None and self.followed:
             low, high = (min(self.pvalue * math.exp(sign * self.tail.error), 1) for sign in (-1, 1))
@@ -184,7 +186,7 @@ class Result:
 
     def to_dict(self, *, null: bool = True) -> dict[str, Any]:
         """Plain values for strict JSON. The toys of the channel that fired are in it if `null`."""
-        record = {"format_version": FORMAT_VERSION, "significance": self.significance}
+        record: dict[str, Any] = {"format_version": FORMAT_VERSION, "significance": self.significance}
         record |= {"significance_error": self.significance_error, "local_pvalue": self.local_pvalue}
         left_out = {"alternative"} if null else {"alternative", "null_distribution"}
         record |= {f.name: getattr(self, f.name) for f in fields(self) if f.name not in left_out}

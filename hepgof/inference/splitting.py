@@ -6,7 +6,6 @@ about the statistic's distribution. Au and Beck, Probab. Eng. Mech. 16 (2001) 26
 Bréhier, Gazeau, Goudenège, Lelièvre and Rousset, arXiv 1505.02674.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -44,13 +43,24 @@ class Chain:
         """The estimate or, until there is one, the chance of the last level."""
         return self.chances[-1] if self.estimate is None else self.estimate
 
+    def progress(self, floor: float) -> float:
+        """The share of the way to the chance `floor` that it has gone, or 1 if it has ended."""
+        ended = self.estimate is not None or self.stuck or self.bound <= floor
+        return 1.0 if ended else float(np.log(self.bound) / np.log(floor))
+
+
+class Group:
+    """Chains that share their batches and nothing else, with all that they need to go on elsewhere."""
+
+    def __init__(self, seed: int, number: int, size: int) -> None:
+        self.rng = stream(seed, "far tail", number)
+        self.going = [_Population(Chain()) for _ in range(size)]
+        self.chains = [population.chain for population in self.going]
+
 
 @dataclass(frozen=True, eq=False)
 class Climb:
-    """Chains that follow one channel of a statistic up to its `observed` value, or to the chance `floor`.
-
-    They go in groups of `together`, which share their batches and nothing else.
-    """
+    """What takes chains up one channel of a statistic, to its `observed` value or to the chance `floor`."""
 
     model: Model
     statistic: Statistic
@@ -58,37 +68,18 @@ class Climb:
     at: Array
     observed: float
     floor: float
-    together: int
-    most_levels: int
 
-    def __call__(self, group: int) -> list[Chain]:
-        """A group's chains, when they have ended."""
-        *_, chains = self.levels(group)
-        return chains
-
-    def levels(self, group: int) -> Iterator[list[Chain]]:
-        """A group's chains after each level."""
-        rng = stream(self.model.seed, "far tail", group)
-        going = [_Population(Chain()) for _ in range(self.together)]
-        chains = [population.chain for population in going]
-        for _ in range(self.most_levels):
-            waiting = going
-            for round_ in range(_MOST_ROUNDS):
-                self._round(rng, waiting)
-                if round_ + 1 >= _ROUNDS and not (
-                    waiting := [p for p in waiting if not p.ready(self.observed)]
-                ):
-                    break
-            for population in going:
-                population.ascend(self.observed, rng)
-            going = [
-                p
-                for p in going
-                if p.chain.estimate is None and not p.chain.stuck and p.chain.bound > self.floor
-            ]
-            yield chains
-            if not going:
-                return
+    def __call__(self, group: Group) -> Group:
+        """The group, one level higher."""
+        waiting = group.going
+        for round_ in range(1, _MOST_ROUNDS + 1):
+            self._round(group.rng, waiting)
+            if round_ >= _ROUNDS and not (waiting := [p for p in waiting if not p.ready(self.observed)]):
+                break
+        for population in group.going:
+            population.ascend(self.observed, group.rng)
+        group.going = [p for p in group.going if p.chain.progress(self.floor) < 1]
+        return group
 
     def _round(self, rng: np.random.Generator, populations: list["_Population"]) -> None:
         """One more toy from each line of each population."""
@@ -138,6 +129,8 @@ class _Population:
     def __init__(self, chain: Chain) -> None:
         self.chain, self.values = chain, np.empty(0)
         self.numbers: Numbers = {}
+        self.best: Array
+        self.best_numbers: Numbers
         self._clear()
 
     def offer(self, values: Array, numbers: Numbers) -> None:

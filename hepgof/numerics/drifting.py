@@ -114,7 +114,7 @@ class Quantiles:
 
 
 def _quantile(z: Array, guess: Array, most: Array, at_most: Any, more: Any, *parameters: Array) -> Array:
-    """The least count k whose chance `at_most(k)` reaches Φ(z), from a guess. Each tail keeps its precision."""
+    """The least count k whose chance `at_most(k)` reaches Φ(z), from a guess. Both tails are precise."""
     flat, k = z.ravel(), np.clip(np.round(guess), 0, most)
     tail, upper = special.ndtr(-np.abs(flat)), flat > 0
 

@@ -39,9 +39,8 @@ def test_the_demo_finds_its_signal(tmp_path, cli):
 
 
 def test_the_ways_in(tmp_path, study):
-    assert script("examples/own_processor.py")["main"](
-        write_demo(tmp_path / "demo").parent / "ntuples", 50
-    ).is_bound
+    found = script("examples/own_processor.py")["main"](write_demo(tmp_path / "demo").parent / "ntuples", 50)
+    assert found.significance > 3
     assert all(result.pvalue > 0.02 for result in script("examples/plain_arrays.py")["main"](100))
     with ThreadPoolExecutor(1) as pool:
         assert script("examples/dask_job.py")["main"](study.config(), pool).toys == 40
@@ -51,7 +50,11 @@ def dimuon(monkeypatch, output, *arguments):
     """The inputs of the example's run, which a binned method keeps short."""
     write = example.config_text
     monkeypatch.setattr(example, "config_text", lambda *a: write(*a) + "methods: Pearson\n")
-    monkeypatch.setattr(sys, "argv", ["", *map(str, arguments), "--output", str(output), "--toys", "5"])
+    monkeypatch.setattr(
+        sys,
+        "argv",
+        ["", *map(str, arguments), "--output", str(output), "--toys", "5", "--max-significance", "none"],
+    )
     with pytest.raises(SystemExit, match="0"):
         example.main()
     monkeypatch.undo()

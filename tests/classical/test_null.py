@@ -122,14 +122,14 @@ def test_every_method_sees_a_large_peak(reference, rng):
         "events": rng.exponential(size=5000),
     }
     methods = LINE + CLASSIFIERS + NO_REFIT * (reference != "events")
-    result = hepgof.goodness_of_fit(data, source[reference], methods, toys=49, rng=1)
+    result = hepgof.goodness_of_fit(data, source[reference], methods, toys=49, rng=1, max_significance=None)
     assert all(part.is_bound for part in result.by_method.values())
 
 
 def test_a_wrong_correlation_is_seen_in_five_dimensions(rng):
     data = stats.multivariate_normal(np.zeros(5), 0.3 + 0.7 * np.eye(5)).rvs(1000, random_state=rng)
     result = hepgof.goodness_of_fit(
-        data, stats.multivariate_normal(np.zeros(5)), EDF + CLASSIFIERS, toys=19, rng=1
+        data, stats.multivariate_normal(np.zeros(5)), EDF + CLASSIFIERS, toys=19, rng=1, max_significance=None
     )
     assert all(part.is_bound for part in result.by_method.values())
 
@@ -143,7 +143,12 @@ def test_nuisances_absorb_the_change_that_they_describe(rng):
     ):
         plain, varied = (
             hepgof.goodness_of_fit(
-                data, Reference(source, size=3000, nuisances=nuisances), EDF, toys=49, rng=1
+                data,
+                Reference(source, size=3000, nuisances=nuisances),
+                EDF,
+                toys=49,
+                rng=1,
+                max_significance=None,
             )
             for nuisances in ([], [Nuisance("scale", up=up, down=down)])
         )

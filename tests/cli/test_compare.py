@@ -9,7 +9,7 @@ from scipy import stats
 
 from hepgof.cli import main
 
-QUICK = ("--methods", "KolmogorovSmirnov", "--toys", "99")
+QUICK = ("--methods", "KolmogorovSmirnov", "--toys", "99", "--max-significance", "none")
 
 
 @pytest.fixture
@@ -85,7 +85,18 @@ def test_a_peak_is_found_beside_a_sentinel_and_its_events_are_named(run, rng, tm
     with uproot.recreate("d.root") as file:
         file["Events"] = events(500, 40) | {"event": 2**60 + np.arange(540)}
     np.savez("r.npz", **events(4000, 0))
-    result = run("d.root", "r.npz", "--toys", "49", "--cut", "mass > 0.1 && !(mass > 9)", "--output", "out")
+    result = run(
+        "d.root",
+        "r.npz",
+        "--toys",
+        "49",
+        "--max-significance",
+        "None",
+        "--cut",
+        "mass > 0.1 && !(mass > 9)",
+        "--output",
+        "out",
+    )
     explanation = result["explanation"]
     assert result["is_bound"] and next(iter(explanation["ranking"])) == "mass"
     identities = [event["identity"] for event in explanation["events"]]

@@ -74,7 +74,9 @@ def test_empty_data_and_toys_have_a_statistic(source):
 
 
 def test_events_outside_the_support_are_counted(rng):
-    result = hepgof.goodness_of_fit(rng.normal(size=200), stats.expon(), AndersonDarling(), toys=19, rng=1)
+    result = hepgof.goodness_of_fit(
+        rng.normal(size=200), stats.expon(), AndersonDarling(), toys=19, rng=1, max_significance=None
+    )
     assert result.is_bound
     assert "density is 0" in result.notes[0]
 

@@ -26,6 +26,8 @@ from processors.drift_tubes import DriftTubes
 from processors.heavy_higgs import HeavyHiggs
 from processors.susy import Susy
 
+PLAIN = ("--max-significance", "none")
+
 
 def processed(events, processor, folder):
     write_ntuple(folder / "events.root", events, "a test")
@@ -97,7 +99,7 @@ def test_the_drift_tube_processor_recovers_the_tracks(tmp_path):
 
 
 def test_expo_with_nuisances_runs_in_one_command_and_keeps_an_edited_config(tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "argv", ["", "--nuisances", "--toys", "99", "--output", str(tmp_path)])
+    monkeypatch.setattr(sys, "argv", ["", "--nuisances", "--toys", "99", *PLAIN, "--output", str(tmp_path)])
     finish(lambda: runpy.run_module("example_analyses.expo_1d", run_name="__main__"))
     result = result_in(tmp_path)
     assert result["pvalue"] == 0.01 and set(result["nuisances"]) == {"normalisation", "scale"}
@@ -111,7 +113,7 @@ def test_expo_with_nuisances_runs_in_one_command_and_keeps_an_edited_config(tmp_
 def test_susy_runs_on_a_uci_file(rng, tmp_path):
     write_uci(path := tmp_path / "SUSY.csv.gz", rng, 3500, 19)
     search = replace(SUSY, quick=Size(300, 2000, 49))
-    given = search.options("", "UCI").parse_args(["--public", str(path), "--output", str(tmp_path)])
+    given = search.options("", "UCI").parse_args(["--public", str(path), *PLAIN, "--output", str(tmp_path)])
     finish(lambda: uci.run_uci(search, given, "susy"))
     assert result_in(tmp_path)["pvalue"] == 0.02
     with uproot.open(next(tmp_path.glob("*/ntuples/data.root"))) as file:
@@ -128,7 +130,7 @@ def test_zprime_runs_on_the_zenodo_layout(rng, tmp_path, monkeypatch):
             file["eta1"], file["eta2"], file["mll"] = rng.normal(0, 1.2, (3, 4000))
             file["delta_phi"] = rng.uniform(2, np.pi, 4000)
     monkeypatch.setattr(zprime, "SEARCH", replace(zprime.SEARCH, quick=Size(300, 2000, 49)))
-    monkeypatch.setattr(sys, "argv", ["", "--public", str(tmp_path), "--output", str(tmp_path)])
+    monkeypatch.setattr(sys, "argv", ["", "--public", str(tmp_path), *PLAIN, "--output", str(tmp_path)])
     finish(zprime.main)
     result = result_in(tmp_path)
     assert result["pvalue"] == 0.02 and result["health"]["reference_events"] == 2000

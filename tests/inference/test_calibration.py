@@ -63,7 +63,7 @@ def test_result(calibration, data):
     assert result.pvalue_interval[0] < result.pvalue < result.pvalue_interval[1]
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["pvalue"] == result.pvalue
     assert "compatible" in str(result)
-    strong = calibration.evaluate(np.append(data, np.full(60, 3.0)))
+    strong = calibration.evaluate(np.append(data, np.full(60, 3.0)), max_significance=None)
     assert strong.pvalue == 1 / 301
     assert "p ≤ 0.00332" in str(strong)
 

@@ -23,7 +23,7 @@ def search():
         sample(rng.normal(size=(16_000, 3))), expected=2000, features=["u", "v", AWKWARD], nuisances=nuisances
     )
     calibration = hepgof.calibrate(reference, hepgof.KernelNPLM(sigma=1.0), toys=200, rng=1)
-    result = calibration.evaluate(data)
+    result = calibration.evaluate(data, max_significance=None)
     numbers = {"run": np.full(2150, 316187), "event": 2**60 + np.arange(2150)}
     explanation = hepgof.explain(result, data, calibration, identities=numbers)
     return SimpleNamespace(

@@ -16,7 +16,12 @@ def test_ten_events_far_outside_give_the_smallest_pvalue(rng, method, d):
     far = rng.normal(size=(10, d))
     far[:, 0] = 1e6 * rng.uniform(1, 2, 10)
     result = hepgof.goodness_of_fit(
-        np.vstack([rng.normal(size=(1990, d)), far]), reference, method, toys=199, rng=1
+        np.vstack([rng.normal(size=(1990, d)), far]),
+        reference,
+        method,
+        toys=199,
+        rng=1,
+        max_significance=None,
     )
     assert result.pvalue == 1 / 200
     assert "10 data events lie outside the simulation's range in x0" in str(result)
@@ -51,7 +56,7 @@ def test_a_bump_across_the_seam_of_an_angle_is_one_bump(rng):
     bump = np.column_stack([rng.vonmises(np.pi, 200, 60), rng.normal(0, 0.1, 60)])
     reference = hepgof.Reference(draw(20_000), expected=2000)
     result = hepgof.goodness_of_fit(
-        np.vstack([draw(2000), bump]), reference, hepgof.LocalScan(), toys=99, rng=1
+        np.vstack([draw(2000), bump]), reference, hepgof.LocalScan(), toys=99, rng=1, max_significance=None
     )
     assert result.is_bound
     assert (result.alternative(np.array([[np.pi - 0.03, 0], [0.03 - np.pi, 0]])) > 0.5).all()
@@ -61,7 +66,10 @@ def test_small_balls_see_tight_clusters_best(rng):
     reference = hepgof.Reference(rng.uniform(size=(40_000, 4)), expected=6000)
     calibration = hepgof.calibrate(reference, hepgof.LocalScan(), toys=99, rng=1)
     clusters = rng.normal(rng.uniform(0.1, 0.9, (8, 1, 4)), 0.02, (8, 40, 4))
-    results = [calibration.evaluate(np.vstack([rng.uniform(size=(6000, 4)), extra])) for extra in clusters]
+    results = [
+        calibration.evaluate(np.vstack([rng.uniform(size=(6000, 4)), extra]), max_significance=None)
+        for extra in clusters
+    ]
     assert all(result.pvalue <= 0.05 for result in results)
     assert sum(result.method == "LocalScan in small balls" for result in results) > len(results) / 2
 
@@ -70,7 +78,9 @@ def test_sentinels_do_not_hide_a_shift(rng):
     def draw(n, shift):
         return np.column_stack([np.where(rng.random(n) < 0.6, -999, rng.normal(shift, 1, n)), np.ones(n)])
 
-    result = hepgof.goodness_of_fit(draw(2000, 0.3), draw(10_000, 0), hepgof.KernelNPLM(), toys=99, rng=1)
+    result = hepgof.goodness_of_fit(
+        draw(2000, 0.3), draw(10_000, 0), hepgof.KernelNPLM(), toys=99, rng=1, max_significance=None
+    )
     assert result.is_bound
     assert result.failed_toys == 0
 
@@ -85,7 +95,7 @@ def test_each_family_fires_on_its_own_kind_of_signal(rng):
     tail[:15, 0] += 7
     bump[:40] = rng.normal([1, 1.5, -1, 0.5], 0.1, (40, 4))
     for data, name in ((correlated, "KernelNPLM"), (tail, "TailScan"), (bump, "LocalScan")):
-        result = calibration.evaluate(data)
+        result = calibration.evaluate(data, max_significance=None)
         assert result.pvalue <= 0.01
         assert result.by_method[name].is_bound
     assert calibration.evaluate(correlated).by_method["FeatureNPLM"].pvalue > 0.01
@@ -96,12 +106,14 @@ def test_a_distribution_is_a_reference_too(rng):
     reference = hepgof.Reference(stats.expon(), expected=500)
     calibration = hepgof.calibrate(reference, toys=99, rng=1)
     assert calibration.evaluate(rng.exponential(size=500)).pvalue > 0.01
-    assert calibration.evaluate(rng.exponential(1.3, size=500)).is_bound
+    assert calibration.evaluate(rng.exponential(1.3, size=500), max_significance=None).is_bound
 
 
 def test_no_data_at_all_is_an_outcome(rng):
     simulation = rng.normal(size=(2000, 2))
-    assert hepgof.goodness_of_fit(simulation[:0], hepgof.Reference(simulation, expected=50), toys=49).is_bound
+    assert hepgof.goodness_of_fit(
+        simulation[:0], hepgof.Reference(simulation, expected=50), toys=49, max_significance=None
+    ).is_bound
     rare = hepgof.goodness_of_fit(simulation[:0], hepgof.Reference(simulation, expected=0.5), toys=49, rng=1)
     assert rare.pvalue > 0.3
     assert rare.failed_toys == 0
@@ -120,7 +132,9 @@ def test_data_nothing_like_the_reference(rng, with_nuisances):
     nuisances = [hepgof.Nuisance("scale", up=1.05 * x, down=x / 1.05), hepgof.Nuisance("rate", norm=0.02)]
     reference = hepgof.Reference(x, expected=300, nuisances=nuisances * with_nuisances)
     for data in (rng.normal(8, 1, 20_000), rng.normal(0, 30, 300)):
-        assert hepgof.goodness_of_fit(data, reference, hepgof.KernelNPLM(sigma=1), toys=9, rng=1).is_bound
+        assert hepgof.goodness_of_fit(
+            data, reference, hepgof.KernelNPLM(sigma=1), toys=9, rng=1, max_significance=None
+        ).is_bound
 
 
 def test_a_reference_far_smaller_than_the_data(rng):
@@ -132,7 +146,9 @@ def test_an_excess_in_two_features_of_five_is_found_and_placed(rng):
     spot = rng.normal(size=(70, 5))
     spot[:, [1, 3]] = rng.normal([0.5, -1], 0.08, (70, 2))
     data, reference = np.vstack([rng.normal(size=(3000, 5)), spot]), rng.normal(size=(20_000, 5))
-    result = hepgof.goodness_of_fit(data, reference, hepgof.LocalScan(), toys=99, rng=1)
+    result = hepgof.goodness_of_fit(
+        data, reference, hepgof.LocalScan(), toys=99, rng=1, max_significance=None
+    )
     assert result.is_bound
     assert result.method == "LocalScan in two features"
     (a, (low, high)), (b, _) = result.details["ranges"].items()

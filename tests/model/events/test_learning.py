@@ -93,7 +93,9 @@ def test_a_shift_is_fitted_and_is_no_signal(rng):
     assert result.delta > 50
     assert result.pvalue > 0.02
     assert "at the fitted parameters" in result.notes[0]
-    assert hepgof.goodness_of_fit(data, hepgof.Reference(x, expected=2000), toys=99, rng=1).is_bound
+    assert hepgof.goodness_of_fit(
+        data, hepgof.Reference(x, expected=2000), toys=99, rng=1, max_significance=None
+    ).is_bound
 
 
 def test_a_hundred_shape_nuisances(rng):
@@ -122,6 +124,6 @@ def test_an_effect_that_small_varied_samples_barely_show_is_not_dropped(rng):
         reference = hepgof.Reference(rng.exponential(size=3000), size=500, nuisances=scale)
         data = rng.exponential(np.exp(0.1), 500)
         rejected += hepgof.goodness_of_fit(
-            data, reference, hepgof.AndersonDarling(), toys=19, rng=rng
+            data, reference, hepgof.AndersonDarling(), toys=19, rng=rng, max_significance=None
         ).is_bound
     assert rejected <= 19  # which a rate of 5% passes 99.7% of the time

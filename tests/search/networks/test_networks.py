@@ -164,7 +164,7 @@ def test_a_signal_is_found_where_it_is(rng, d, tmp_path):
     )
     peak = np.array([[3.0, 1.0][:d]])
     data = np.vstack([events(rng, 400, d), rng.normal(peak, 0.15, (70, d))])
-    result = hepgof.Calibration.load(tmp_path / "calibration.npz").evaluate(data)
+    result = hepgof.Calibration.load(tmp_path / "calibration.npz").evaluate(data, max_significance=None)
     assert result.is_bound
     assert result.statistic == pytest.approx(result.tau - result.delta)
     assert result.alternative(peak)[0] > 1 > abs(result.alternative(peak / 6)[0])
@@ -200,7 +200,9 @@ def test_expo_1d_at_its_selected_clip_follows_the_chi_square():
 def test_other_toy_schemes(rng, source):
     source = stats.expon() if source == "density" else rng.exponential(size=300)
     data = rng.exponential(2, size=200)
-    assert hepgof.goodness_of_fit(data, source, hepgof.NeuralNPLM(steps=30), toys=9, rng=1).is_bound
+    assert hepgof.goodness_of_fit(
+        data, source, hepgof.NeuralNPLM(steps=30), toys=9, rng=1, max_significance=None
+    ).is_bound
 
 
 @pytest.mark.parametrize(
