@@ -88,9 +88,9 @@ def test_toys_thrown_for_the_data_are_used_again(rng, data):
     small = hepgof.Reference(rng.exponential(size=400), expected=400)
     calibration = hepgof.calibrate(small, METHODS, toys=20, rng=1, data=data)
     thrown = []
-    calibration.evaluate(data, progress=lambda done, total: thrown.append(done))
+    calibration.evaluate(data, progress=lambda done, total: thrown.append(done), max_significance=None)
     assert not thrown
-    calibration.evaluate(data[1:], progress=lambda done, total: thrown.append(done))
+    calibration.evaluate(data[1:], progress=lambda done, total: thrown.append(done), max_significance=None)
     assert thrown == [20]
 
 
