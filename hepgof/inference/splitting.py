@@ -136,7 +136,8 @@ class _Population:
     def offer(self, values: Array, numbers: Numbers) -> None:
         """Count these toys, and keep those that may start the next level."""
         self.offered.append(values)
-        order = np.argsort(-np.append(self.best, values), kind="stable")[:KEPT]
+        # In the order of arrival, which the rounding of tied values does not change.
+        order = np.sort(np.argsort(-np.append(self.best, values), kind="stable")[:KEPT])
         self.best, both = np.append(self.best, values)[order], _joined([self.best_numbers, numbers])
         self.best_numbers = {name: part[order] for name, part in both.items()}
 

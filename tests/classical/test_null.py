@@ -96,7 +96,7 @@ def pvalues(name, trials):
     """(trials, methods), with the global p-value last."""
     (case, methods, _), rng, rows = CASES[name], np.random.default_rng(list(name.encode())), []
     for trial in range(trials):
-        result = hepgof.goodness_of_fit(*case(rng), methods, toys=19, rng=trial)
+        result = hepgof.goodness_of_fit(*case(rng), methods, toys=19, rng=trial, max_significance=None)
         assert not result.failed_toys
         assert all(np.isfinite(part.null_distribution).all() for part in result.by_method.values())
         rows.append([*(part.pvalue for part in result.by_method.values()), result.pvalue])
@@ -171,7 +171,9 @@ def test_the_rotated_null_is_the_same_for_two_models(dimension, rng):
         models[Parametric(ridge, free={"a": 1, "b": 1}, box=[(0, 1), (0, 2)])] = rng.random((500, 2))
     methods = [kind(bootstrap=name, points=128) for name in ("rotated", "projected") for kind in KINDS[:2]]
     first, second = (
-        hepgof.goodness_of_fit(data, model, methods, toys=1500, rng=k).by_method.values()
+        hepgof.goodness_of_fit(
+            data, model, methods, toys=1500, rng=k, max_significance=None
+        ).by_method.values()
         for k, (model, data) in enumerate(models.items())
     )
     p = [

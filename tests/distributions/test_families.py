@@ -12,7 +12,7 @@ KS = hepgof.KolmogorovSmirnov()
 
 
 def fitted(events, model):
-    result = hepgof.goodness_of_fit(events, model, KS, toys=3, rng=1)
+    result = hepgof.goodness_of_fit(events, model, KS, toys=3, rng=1, max_significance=None)
     assert result.failed_toys == 0
     return {name: fit["value"] for name, fit in result.nuisances.items()}
 
@@ -98,7 +98,10 @@ def test_new_discrete_classes_equal_the_old(method):
     ]
     for old, new in pairs:
         events = old.rvs(500, random_state=2)
-        ours, theirs = (hepgof.goodness_of_fit(events, law, method, toys=3, rng=1) for law in (new, old))
+        ours, theirs = (
+            hepgof.goodness_of_fit(events, law, method, toys=3, rng=1, max_significance=None)
+            for law in (new, old)
+        )
         assert ours.statistic == pytest.approx(theirs.statistic)
 
 

@@ -38,7 +38,10 @@ def test_a_steep_function_equals_its_distribution(rng):
     data = stats.truncpareto(3, 1000).rvs(300, random_state=rng)
     function = Parametric(lambda x, theta: x ** -(theta[0] + 1), free=[2], box=(1, 1000))
     family = Parametric(stats.pareto, fixed={"loc": 0, "scale": 1}, box=(1, 1000))
-    ours, theirs = (hepgof.goodness_of_fit(data, model, KS, toys=5, rng=1) for model in (function, family))
+    ours, theirs = (
+        hepgof.goodness_of_fit(data, model, KS, toys=5, rng=1, max_significance=None)
+        for model in (function, family)
+    )
     assert ours.statistic == pytest.approx(theirs.statistic, abs=2e-4)
     assert ours.nuisances["theta0"]["value"] == pytest.approx(1 / np.log(data).mean(), rel=1e-3)
     assert ours.nuisances["theta0"]["error"] == pytest.approx(

@@ -43,7 +43,7 @@ def binned_line():
     ],
 )
 def test_a_parameter_on_a_limit_is_said_to_be(given, limit):
-    result = hepgof.goodness_of_fit(*given(), toys=3, rng=1)
+    result = hepgof.goodness_of_fit(*given(), toys=3, rng=1, max_significance=None)
     fit = result.to_dict()["nuisances"]["a"]
     assert (fit["at_limit"], fit["limit"], fit["error"]) == (True, limit, None)
     for shown in (str(result), result._repr_html_()):
@@ -52,11 +52,15 @@ def test_a_parameter_on_a_limit_is_said_to_be(given, limit):
 
 
 def test_a_parameter_near_a_limit_keeps_its_error():
-    result = hepgof.goodness_of_fit(workspace([50, 41]), workspace([50, 41]), toys=3, rng=1)
+    result = hepgof.goodness_of_fit(
+        workspace([50, 41]), workspace([50, 41]), toys=3, rng=1, max_significance=None
+    )
     assert not result.nuisances["a"]["at_limit"]
 
 
 def test_small_values_keep_their_digits():
     events = 1e-4 * stats.norm.ppf((np.arange(200) + 0.5) / 200)
-    result = hepgof.goodness_of_fit(events, stats.norm, hepgof.KolmogorovSmirnov(), toys=3, rng=1)
+    result = hepgof.goodness_of_fit(
+        events, stats.norm, hepgof.KolmogorovSmirnov(), toys=3, rng=1, max_significance=None
+    )
     assert result.nuisance_rows[1][2] == "+0.0000997 ± 0.0000050"

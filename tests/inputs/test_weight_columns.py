@@ -13,7 +13,9 @@ from hepgof.io.tables import read
 
 
 def statistic(data, reference):
-    return hepgof.goodness_of_fit(data, reference, hepgof.KolmogorovSmirnov(), toys=5, rng=1).statistic
+    return hepgof.goodness_of_fit(
+        data, reference, hepgof.KolmogorovSmirnov(), toys=5, rng=1, max_significance=None
+    ).statistic
 
 
 @pytest.mark.parametrize("form", [dict, pd.DataFrame, ak.Array, pa.table])

@@ -68,7 +68,9 @@ def test_a_hepdata_file_with_two_quantities(table):
         [False, True, True, False],
     )
     assert background.variances == pytest.approx([11.05**2, 36, 0, 4])
-    assert hepgof.goodness_of_fit(data, background, toys=5).details["observed"].tolist() == [120, 0, 0, 7]
+    assert hepgof.goodness_of_fit(data, background, toys=5, max_significance=None).details[
+        "observed"
+    ].tolist() == [120, 0, 0, 7]
     with pytest.raises(hepgof.HepgofError, match=r"2 tables \(1 Data, 2 Background\); name one"):
         table(TWO)
 

@@ -48,7 +48,9 @@ def test_the_noise_feature_ranks_last(search):
 
 def test_an_excess_everywhere_is_blamed_on_no_feature(rng):
     data, reference = rng.normal(size=(1500, 2)), hepgof.Reference(rng.normal(size=(8000, 2)), expected=1000)
-    result = hepgof.goodness_of_fit(data, reference, hepgof.KernelNPLM(sigma=5.0), toys=9, rng=1)
+    result = hepgof.goodness_of_fit(
+        data, reference, hepgof.KernelNPLM(sigma=5.0), toys=9, rng=1, max_significance=None
+    )
     assert sum(hepgof.explain(result, data, reference).ranking.values()) < 0.15
 
 
@@ -94,7 +96,9 @@ def test_the_reference_serves_as_the_calibration_does(search):
 
 def test_a_classical_test_of_a_distribution_gets_plots_and_a_region(rng):
     data = np.append(rng.normal(size=500), rng.normal(2, 0.05, 60))
-    result = hepgof.goodness_of_fit(data, stats.norm(), hepgof.KolmogorovSmirnov(), toys=19, rng=1)
+    result = hepgof.goodness_of_fit(
+        data, stats.norm(), hepgof.KolmogorovSmirnov(), toys=19, rng=1, max_significance=None
+    )
     explanation = hepgof.explain(result, data, stats.norm())
     assert explanation.ranking == {} and explanation.events() == []
     assert list(explanation.region.bounds.values()) == [pytest.approx((1.9, 2.1), abs=0.2)]
@@ -116,7 +120,9 @@ def test_notebooks_get_escaped_html(search):
 
 def test_the_fullest_fit_is_shown_and_not_the_step_that_fired(search):
     methods = [hepgof.LocalScan(), hepgof.KernelNPLM(sigma=(5.0, 0.7))]
-    result = hepgof.goodness_of_fit(search.data, search.reference, methods, toys=19, rng=1)
+    result = hepgof.goodness_of_fit(
+        search.data, search.reference, methods, toys=19, rng=1, max_significance=None
+    )
     assert hepgof.explain(result, search.data, search.reference).method == "KernelNPLM σ=0.7"
     wide = result.by_method["KernelNPLM"].by_channel["KernelNPLM σ=5"]
     assert hepgof.explain(wide, search.data, search.reference).method == wide.method
@@ -126,7 +132,7 @@ def test_the_fullest_fit_is_shown_and_not_the_step_that_fired(search):
 def test_a_difference_in_the_rate_is_no_region(bump, rng):
     data = np.append(rng.random(3000), rng.uniform(0.6, 0.62, bump))
     reference = hepgof.Reference(rng.random(20_000), expected=2000)
-    result = hepgof.goodness_of_fit(data, reference, hepgof.Deviance(), toys=3, rng=1)
+    result = hepgof.goodness_of_fit(data, reference, hepgof.Deviance(), toys=3, rng=1, max_significance=None)
     explanation = hepgof.explain(result, data, reference)
     if bump:
         assert explanation.region.bounds["x0"] == pytest.approx((0.6, 0.62), abs=0.06)
@@ -136,7 +142,9 @@ def test_a_difference_in_the_rate_is_no_region(bump, rng):
 
 def test_a_family_is_explained_at_its_fit(rng):
     data = np.append(rng.normal(91, 2, 1000), rng.normal(94, 0.1, 50))
-    result = hepgof.goodness_of_fit(data, stats.norm, hepgof.AndersonDarling(), toys=3, rng=1)
+    result = hepgof.goodness_of_fit(
+        data, stats.norm, hepgof.AndersonDarling(), toys=3, rng=1, max_significance=None
+    )
     assert hepgof.explain(result, data, stats.norm).region.bounds["x0"] == pytest.approx(
         (93.8, 94.2), abs=0.4
     )

@@ -42,10 +42,10 @@ def as_on_a_gpu(monkeypatch):
 @pytest.mark.parametrize("name", METHODS)
 def test_no_tensor_is_made_on_the_default_device(rng, d, name, request):
     data, reference = problem(rng, d)
-    expected = hepgof.goodness_of_fit(data, reference, METHODS[name], toys=3, rng=1)
+    expected = hepgof.goodness_of_fit(data, reference, METHODS[name], toys=3, rng=1, max_significance=None)
     request.getfixturevalue("as_on_a_gpu")
     with torch.device("meta"):
-        result = hepgof.goodness_of_fit(data, reference, METHODS[name], toys=3, rng=1)
+        result = hepgof.goodness_of_fit(data, reference, METHODS[name], toys=3, rng=1, max_significance=None)
         f = result.alternative(data)
     tolerance = 1 if name == "network" else 0.02
     np.testing.assert_allclose(result.null_distribution, expected.null_distribution, atol=tolerance)

@@ -98,7 +98,7 @@ def test_each_family_fires_on_its_own_kind_of_signal(rng):
         result = calibration.evaluate(data, max_significance=None)
         assert result.pvalue <= 0.01
         assert result.by_method[name].is_bound
-    assert calibration.evaluate(correlated).by_method["FeatureNPLM"].pvalue > 0.01
+    assert calibration.evaluate(correlated, max_significance=None).by_method["FeatureNPLM"].pvalue > 0.01
     assert calibration.evaluate(draw(2000)).pvalue > 0.01
 
 

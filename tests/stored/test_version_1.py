@@ -68,8 +68,10 @@ def test_a_calibration_evaluates_as_a_new_one_does(name):
     path, answer = FOLDER / f"{name}.npz", ANSWERS[name]
     before, old = path.read_bytes(), hepgof.Calibration.load(path)
     stored = None if old.thrown is None else old.thrown.table.statistic.copy()
-    result = old.evaluate(answer["data"])
-    new = hepgof.calibrate(old.reference, old.methods, toys=8, rng=3).evaluate(answer["data"])
+    result = old.evaluate(answer["data"], max_significance=None)
+    new = hepgof.calibrate(old.reference, old.methods, toys=8, rng=3).evaluate(
+        answer["data"], max_significance=None
+    )
     assert (result.observed, result.expected) == pytest.approx((answer["observed"], answer["expected"]))
     assert (result.statistic, result.pvalue) == pytest.approx((new.statistic, new.pvalue))
     if name in ("histograms", "workspace", "distribution"):
@@ -85,8 +87,10 @@ def test_shards_merge_and_toys_that_differ_are_thrown_again_with_a_note():
     stored = np.concatenate([shard.null_distribution for shard in shards[::-1]])
     np.testing.assert_array_equal(merged.null_distribution, stored)
     new = hepgof.calibrate(merged.reference, merged.methods, toys=8, rng=3)
-    result = merged.evaluate(data)
-    np.testing.assert_allclose(result.null_distribution, new.evaluate(data).null_distribution, rtol=0.02)
+    result = merged.evaluate(data, max_significance=None)
+    np.testing.assert_allclose(
+        result.null_distribution, new.evaluate(data, max_significance=None).null_distribution, rtol=0.02
+    )
     if new.thrown is not None and new.thrown.serves(
         new.job_for(data).at, new.job_for(data).model.data_digest
     ):

@@ -160,7 +160,9 @@ class EventModel(Events):
     def as_events(self) -> "EventModel":
         return self
 
-    def against(self, events: Ragged, constraint: GaussianTerm, toys: Sequence[int] | None = None) -> EventBatch:
+    def against(
+        self, events: Ragged, constraint: GaussianTerm, toys: Sequence[int] | None = None
+    ) -> EventBatch:
         """Events from outside the pool, against the whole reference."""
         start = self.padded(self.auxiliary.values - self.expansion.origin)
         return EventBatch(self.local(constraint), toys, self, start, None, events)

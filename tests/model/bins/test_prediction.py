@@ -44,7 +44,9 @@ def test_a_scale_is_right_to_three_sigma(name, size):
         assert mean == pytest.approx(contents(shape, size * nu), rel=1e-6)
     for nu in (-3.0, -2.0, 0.5, 2.0, 3.0):
         data = np.round(contents(shape, size * nu))
-        result = hepgof.goodness_of_fit(data, exact(shape, scale_of(shape, size)), toys=1, rng=1)
+        result = hepgof.goodness_of_fit(
+            data, exact(shape, scale_of(shape, size)), toys=1, rng=1, max_significance=None
+        )
         assert result.nuisances["scale"]["value"] == pytest.approx(nu, abs=0.25)
         # Counts without fluctuations leave only the model's misfit, which its stated error must cover.
         assert result.statistic - nu**2 < len(data) / 2

@@ -29,7 +29,9 @@ def moving_peak(**settings):
 def test_a_narrow_peak_is_found_far_from_the_nominal(binned, rng):
     data = with_peak(rng, 1000, 5 - 2.9 * 0.5)
     data, method = (np.histogram(data, 200, (0, 10)), None) if binned else (data, KS)
-    result = hepgof.goodness_of_fit(data, moving_peak(expected=1000), method, toys=9, rng=1)
+    result = hepgof.goodness_of_fit(
+        data, moving_peak(expected=1000), method, toys=9, rng=1, max_significance=None
+    )
     assert result.nuisances["scale"]["value"] == pytest.approx(-2.9, abs=0.03)
 
 
@@ -75,8 +77,12 @@ def test_events_and_their_histogram_give_one_deviance(source, rng):
     nuisances = [] if isinstance(source, Parametric) else [Nuisance("scale", up=stats.expon(scale=2.1))]
     reference = Reference(source, expected=780, nuisances=nuisances)
     counts = np.histogram(data, [0, *edges, 1e3])
-    binned = hepgof.goodness_of_fit(hepgof.Histogram(counts[0], edges=counts[1]), reference, toys=3, rng=1)
-    unbinned = hepgof.goodness_of_fit(data, reference, hepgof.Deviance(bins=edges), toys=3, rng=1)
+    binned = hepgof.goodness_of_fit(
+        hepgof.Histogram(counts[0], edges=counts[1]), reference, toys=3, rng=1, max_significance=None
+    )
+    unbinned = hepgof.goodness_of_fit(
+        data, reference, hepgof.Deviance(bins=edges), toys=3, rng=1, max_significance=None
+    )
     assert binned.statistic == pytest.approx(unbinned.statistic, abs=1e-5)
 
 
@@ -91,12 +97,16 @@ def test_a_histogram_may_hold_more_events_than_a_toy(rng):
 
 def test_an_extended_model_is_a_reference_as_it_is(rng):
     model = Parametric(lambda x, n: n / 3 + 0 * x, free={"n": 50}, box=(0, 3), extended=True)
-    fit = hepgof.goodness_of_fit(rng.uniform(0, 3, 144), model, KS, toys=3, rng=1).nuisances["n"]
+    fit = hepgof.goodness_of_fit(
+        rng.uniform(0, 3, 144), model, KS, toys=3, rng=1, max_significance=None
+    ).nuisances["n"]
     assert (fit["value"], fit["error"]) == pytest.approx((144, 12), rel=0.005)
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2])
 def test_the_search_survives_a_pole_that_the_fit_put_on_an_event(seed):
     data = stats.beta(2.3, 0.63, 91, 2).rvs(200, random_state=seed)
-    result = hepgof.goodness_of_fit(data, stats.beta, hepgof.KernelNPLM(), toys=9, rng=seed)
+    result = hepgof.goodness_of_fit(
+        data, stats.beta, hepgof.KernelNPLM(), toys=9, rng=seed, max_significance=None
+    )
     assert result.failed_toys == 0 and result.statistic < 30

@@ -99,7 +99,7 @@ def deviance_of(spec):
 
 def require_agreement(spec):
     model, data, deviance = deviance_of(spec)
-    result, config = hepgof.goodness_of_fit(spec, spec, toys=3, rng=1), model.config
+    result, config = hepgof.goodness_of_fit(spec, spec, toys=3, rng=1, max_significance=None), model.config
     floating = {
         name for name, fixed in zip(config.par_names, config.suggested_fixed(), strict=True) if not fixed
     }
@@ -155,7 +155,9 @@ def test_the_error_of_a_negative_sample_counts(kind):
         {"name": "main", "data": [200], "modifiers": []},
         {"name": "interference", "data": [-50], "modifiers": [modifier("e", kind, [10])]},
     ]
-    result = hepgof.goodness_of_fit(*[assembled({"SR": samples}, {"SR": [185]})] * 2, toys=3, rng=1)
+    result = hepgof.goodness_of_fit(
+        *[assembled({"SR": samples}, {"SR": [185]})] * 2, toys=3, rng=1, max_significance=None
+    )
 
     def deviance(factor):
         constraint = 25 * (factor - 1) ** 2 if kind == "staterror" else 2 * special.kl_div(25, 25 * factor)

@@ -30,7 +30,9 @@ def trial(rng, expected, ratio, weights, shape_only=False, control=False):
         options = {"nuisances": hepgof.Nuisance("k", norm=1.0), "auxiliary": count}
     source = hepgof.Histogram(values, np.bincount(cell, w**2, 12))
     reference = hepgof.Reference(source, size=y.sum() if shape_only else None, **options)
-    result = hepgof.goodness_of_fit(y, reference, [hepgof.Pearson(), hepgof.Deviance()], toys=19, rng=rng)
+    result = hepgof.goodness_of_fit(
+        y, reference, [hepgof.Pearson(), hepgof.Deviance()], toys=19, rng=rng, max_significance=None
+    )
     return [part.pvalue for part in result.by_method.values()]
 
 
@@ -60,7 +62,8 @@ def test_few_events_of_both_signs_give_a_cautious_test(rng):
 
 def rejections(problem, rng):
     pvalues = [
-        hepgof.goodness_of_fit(*problem(), hepgof.Pearson(), toys=19, rng=rng).pvalue for _ in range(TRIALS)
+        hepgof.goodness_of_fit(*problem(), hepgof.Pearson(), toys=19, rng=rng, max_significance=None).pvalue
+        for _ in range(TRIALS)
     ]
     return sum(pvalue <= 0.05 for pvalue in pvalues)
 
@@ -91,7 +94,9 @@ def test_reweighted_histograms_add_no_noise(rng):
     data, results = rng.poisson(400 / factors**2), []
     for up in (hepgof.Histogram(values * factors, values * factors**2), values * factors):
         reference = hepgof.Reference(hepgof.Histogram(values), nuisances=hepgof.Nuisance("w", up=up))
-        results.append(hepgof.goodness_of_fit(data, reference, toys=19, rng=1).statistic)
+        results.append(
+            hepgof.goodness_of_fit(data, reference, toys=19, rng=1, max_significance=None).statistic
+        )
     assert results[0] == pytest.approx(results[1])
 
 

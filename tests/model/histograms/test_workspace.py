@@ -129,4 +129,6 @@ def test_a_pyhf_model_is_refused_with_a_remedy_that_works():
         with pytest.raises(hepgof.HepgofError, match=r"Workspace\.build"):
             hepgof.goodness_of_fit([55, 66], source)
     workspace = pyhf.Workspace.build(model, [55, 66])
-    assert hepgof.goodness_of_fit(workspace, workspace, toys=9).statistic == pytest.approx(0, abs=1e-5)
+    assert hepgof.goodness_of_fit(
+        workspace, workspace, toys=9, max_significance=None
+    ).statistic == pytest.approx(0, abs=1e-5)

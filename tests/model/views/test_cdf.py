@@ -12,7 +12,7 @@ EXPECTED, DATA = np.array([20.0, 30, 25, 15, 10]), np.array([27, 33, 20, 14, 6])
 
 
 def statistics(data, reference):
-    result = hepgof.goodness_of_fit(data, reference, METHODS, toys=20, rng=1)
+    result = hepgof.goodness_of_fit(data, reference, METHODS, toys=20, rng=1, max_significance=None)
     return np.array([own.statistic for own in result.by_method.values()])
 
 
@@ -65,7 +65,7 @@ def test_the_level_holds_with_a_nuisance_and_a_small_simulation():
         up, nominal, down = (Histogram(2 * k * tilt**s, 4 * k * tilt ** (2 * s)) for s in (1, 0, -1))
         reference = Reference(nominal, nuisances=[Nuisance("tilt", up=up, down=down)])
         data = Histogram(rng.poisson(mean * tilt ** rng.normal()))
-        result = hepgof.goodness_of_fit(data, reference, METHODS, toys=99, rng=rng)
+        result = hepgof.goodness_of_fit(data, reference, METHODS, toys=99, rng=rng, max_significance=None)
         pvalues.append([own.pvalue for own in result.by_method.values()])
     assert (np.mean(np.array(pvalues) <= 0.05, axis=0) < 0.1).all()
     np.testing.assert_allclose(np.mean(pvalues, axis=0), 0.5, atol=0.07)
