@@ -36,9 +36,12 @@ def test_step_by_step_is_blind_until_evaluate_and_equals_the_library(study, cli)
     cli("report", config, "--data", hidden)
     assert "Blind" not in (study.output / "report.html").read_text()
     stored = json.loads((study.output / "result.json").read_text())
-    x = study.data["x"]
-    reference = hepgof.Reference(study.x[study.passing], expected=280)
-    direct = hepgof.goodness_of_fit(x[x > 0.05], reference, hepgof.KolmogorovSmirnov(), toys=40, rng=0)
+    data = {key: study.data[key][study.data["x"] > 0.05] for key in "xy"}
+    simulation = {"x": study.x[study.passing], "y": study.y[study.passing]}
+    reference = hepgof.Reference(hepgof.Sample(simulation), expected=280, features=["x"])
+    direct = hepgof.goodness_of_fit(
+        hepgof.Sample(data), reference, hepgof.KolmogorovSmirnov(), toys=40, rng=0
+    )
     assert (stored["statistic"], stored["pvalue"]) == pytest.approx((direct.statistic, direct.pvalue))
     np.testing.assert_allclose(stored["null_distribution"], direct.null_distribution)
     assert (study.output / "null_distribution.png").read_bytes()[1:4] == b"PNG"

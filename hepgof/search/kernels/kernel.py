@@ -168,6 +168,9 @@ class KernelFits(Statistic, DropsCaches):
             np.maximum(np.hstack(ts), 0), delta=delta, converged=np.hstack(converged), fitted=alphas
         )
 
+    def only(self, channel: int) -> tuple["KernelFits", int]:
+        return KernelFits([self.kernels[channel]]), 0
+
     def describe(self, batch: Batch, values: Values) -> list[Description]:
         return [
             Description(

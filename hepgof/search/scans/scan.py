@@ -120,6 +120,9 @@ class Scan(Statistic, DropsCaches):
             fitted.append((window, observed.gather(1, window), expected.gather(1, window)))
         return Values(torch.cat(best, 1).cpu().numpy() + 0 * toys.delta, delta=toys.delta, fitted=fitted)
 
+    def only(self, channel: int) -> tuple["Scan", int]:
+        return Scan(self.points, {self.channels[channel]: self.families[channel]}, self.deficits), 0
+
     def describe(self, batch: Batch, values: Values) -> list[Description]:
         points, descriptions = self.points, []
         for family, found in zip(self.families, values.fitted, strict=True):
