@@ -87,7 +87,14 @@ def read_simulation(reference: Reference) -> Simulation:
             weights *= weights_of(parts[name]).mean()
         return _thinned(Sample(events, weights), kept)
 
-    nominal = {name: _Process.of(weighted(part, name), reference.exact) for name, part in parts.items()}
+    def others(name: str) -> Array:
+        """Some rows of the other processes."""
+        rows = [part.values[:: 1 + len(part) // 2000] for key, part in parts.items() if key != name]
+        return np.concatenate([first.values[:0], *rows])
+
+    nominal = {
+        name: _Process.of(weighted(part, name), others(name), reference.exact) for name, part in parts.items()
+    }
     if (merged := sum(len(part.given) - len(part.events) for part in nominal.values())) > 0.01 * events:
         notes.append(
             f"{merged:,} simulated rows repeat another or share its id, so each such group is one event."
@@ -155,9 +162,10 @@ class _Process:
     events: Sample
     place: Array  # of each given row among the events
     factor: Array  # on its weight there
+    others: Array  # some rows of the other processes
 
     @classmethod
-    def of(cls, given: Sample, exact: bool = False) -> "_Process":
+    def of(cls, given: Sample, others: Array, exact: bool = False) -> "_Process":
         """An `exact` prediction has no error that its rows could share."""
         weights = weights_of(given)
         order, rank = ranked(given.values.T)
@@ -165,13 +173,15 @@ class _Process:
             order = ranked([rank, weights, *([] if given.ids is None else [given.ids])])[0]
         target, factor = np.arange(len(given)), np.ones(len(given))
         if not exact and (tied or given.ids is not None):
-            target, factor = representatives(given.values, weights, given.ids, order, rank)
+            target, factor = representatives(given.values, weights, given.ids, order, rank, others)
         order = shuffled(given.values, order, rank)
         rows = order[((target == np.arange(len(given))) & (factor > 0))[order]]
         place = np.zeros(len(given), np.intp)
         place[rows] = np.arange(len(rows))
         place = place[target]
-        return cls(given, Sample(given[rows], np.bincount(place, weights * factor, len(rows))), place, factor)
+        return cls(
+            given, Sample(given[rows], np.bincount(place, weights * factor, len(rows))), place, factor, others
+        )
 
     def side(self, varied: Sample) -> Side:
         """These varied events, on the rows of `events`."""
@@ -189,7 +199,7 @@ class _Process:
             return Side(sums)
         source = np.full(size, -1)
         source[rows] = paired
-        rows, alone = np.flatnonzero(source >= 0), _Process.of(alone).events
+        rows, alone = np.flatnonzero(source >= 0), _Process.of(alone, self.others).events
         added = join([Sample(varied[source[rows]], sums[rows]), alone])
         return Side(np.zeros(size), added, np.append(rows, np.full(len(alone), -1)))
 

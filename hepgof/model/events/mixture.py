@@ -15,10 +15,11 @@ from hepgof.types import Array
 
 _MOST_KERNELS = 6000  # over all groups, which bounds the cost for one event
 _KERNELS = 32, 512  # the fewest and the most for one group
-_NEIGHBOUR = 3
+_NEIGHBOUR = 3  # the nearest whose distance is steady to about a half
+_DOUBT = 2  # standard errors of a spread that is measured on n events, 1 / √n
 _NARROWEST = 0.01  # in a feature's widths, for events that tie
 _MOST_DIMENSIONS = 12  # in the kernel's normalisation; features beyond that are mostly correlated
-_MOST_CORRECTION = 10.0  # of a group's density, to give the group its yield
+_MOST_CORRECTION = 50.0  # of a group's density, to give the group its yield
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +35,13 @@ class Mixture:
     factors: Array  # on each group's density
 
     @classmethod
-    def of(cls, scaling: Scaling, x: Array, yields: Array, group: Array) -> "Mixture":
-        """The mixture of events with positive yields, in groups from 0 up, of which none is empty."""
+    def of(
+        cls, scaling: Scaling, x: Array, yields: Array, group: Array, events: Array | None = None
+    ) -> "Mixture":
+        """The mixture of events with positive yields, in groups from 0 up, of which none is empty.
+
+        A group whose place is known from few `events`, by default its own number, gets wider kernels.
+        """
         sizes = np.bincount(group)
         most = int(np.clip(_MOST_KERNELS // len(sizes), *_KERNELS))
         shuffled = fixed_stream("kernels").permutation(len(x))
@@ -56,6 +62,7 @@ class Mixture:
         rows, places, spacing, shares = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
         widths = np.maximum(spacing / np.sqrt(x.shape[1]), _NARROWEST)
         starts = np.cumsum([0, *(len(part[0]) for part in parts)])
+        widths *= np.repeat(1 + _DOUBT / np.sqrt(sizes if events is None else events), np.diff(starts))
         return cls(scaling, rows, places, widths, shares, starts, np.ones(len(sizes)))
 
     def __call__(self, x: Array) -> Array:
