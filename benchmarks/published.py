@@ -11,7 +11,6 @@ from scipy import stats
 import hepgof
 from benchmarks import sources
 from hepgof.inference.toys import Job
-from hepgof.model.injection import injection_of
 
 WIDTHS = {3: 0.7, 4: 1.4, 5: 2.3, 6: 3.0, 7: 4.5, 8: 9.0}  # by column of the authors' files
 SIGNALS = {"tail_peak": (stats.norm(6.4, 0.16), 10), "bulk_peak": (stats.norm(1.6, 0.16), 90)}
@@ -29,7 +28,7 @@ def one_draw(seed):
     )
     toys = {"null": calibration.null_distribution}
     for name, (signal, count) in SIGNALS.items():
-        injection = injection_of(signal, calibration.model, count, instead=False)
+        injection = calibration.model.injection(signal, count, instead=False)
         job = Job(calibration.model, calibration.statistics, np.empty(0), injection)
         toys[name] = job(range(TOYS, 2 * TOYS)).statistic
     return toys

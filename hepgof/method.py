@@ -66,6 +66,9 @@ class Statistic(ABC):
         return method
 
 
+Throw = Callable[[Model, Statistic, range], Values]  # the toy loop, on toys that no calibration uses
+
+
 class Method(ABC):
     """A test's settings, as a frozen dataclass of numbers, text, tuples, dicts and arrays."""
 
@@ -75,6 +78,10 @@ class Method(ABC):
     @abstractmethod
     def freeze(self, model: Model) -> Statistic:
         """Make every choice that needs the reference, and none that needs the data or the seed."""
+
+    def tuned(self, model: Model, throw: Throw) -> "Method":
+        """These settings, with those filled in that only toys can choose. The engine freezes the result."""
+        return self
 
     def reserve(self) -> int:
         """How many reference events it needs set aside, never to be pseudo-data."""

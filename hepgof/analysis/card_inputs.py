@@ -43,10 +43,10 @@ class StatedInputs(Inputs):
     @property
     def extent(self) -> str:
         """The size of the model, which is checked on the way."""
-        from hepgof.model.histograms.model import HistogramModel
+        from hepgof.model.build import build_model
 
-        model = HistogramModel(self.reference, self.config.seed)
-        layout, names = model.prediction.regions, model.auxiliary.names
+        model = build_model(self.reference, self.config.seed)
+        layout, names = model.bins().regions, model.auxiliary.names
         return f"{len(layout):,} bins and {len(names):,} parameters"
 
 

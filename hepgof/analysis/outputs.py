@@ -63,11 +63,11 @@ def write_pages(
     """Write report.html and export.root; both are blind without a result."""
     from hepgof.report.export import write_root
     from hepgof.report.page import write_report
-    from hepgof.studies.explain import explain
+    from hepgof.studies.explain import explanation_for
 
     blind, explanation, study = result is None, None, None
-    if result is not None and calibration.reference.kind == "events":
-        explanation = explain(result, inputs.data, calibration, identities=inputs.identities)
+    if result is not None:
+        explanation = explanation_for(result, inputs.data, calibration, inputs.identities)
     stored = storage.load(output / "closure.npz", "closure") if (output / "closure.npz").exists() else {}
     if stored.get("inputs") == inputs.fingerprint:
         nominal, *cases = (ClosureCase(**case) for case in stored["cases"])

@@ -112,19 +112,18 @@ def compare(
         say(announcement(result))
     with progress_bar("Following the tail") as progress:
         result = calibration.follow(result, observed, progress=progress, max_significance=limit)
-    result, explanation = replace(result, notes=(*notes, *result.notes)), None
-    record = result.to_dict()
-    if null.kind == "events":
-        from hepgof.studies.explain import explain
+    from hepgof.studies.explain import explanation_for
 
-        explanation = explain(result, observed, calibration, identities=identities)
-        record |= {"features": list(null.features), "explanation": explanation.to_dict()}
+    result = replace(result, notes=(*notes, *result.notes))
+    record, explanation = result.to_dict(), explanation_for(result, observed, calibration, identities)
+    if explanation is not None:
+        record |= {"features": list(explanation.features), "explanation": explanation.to_dict()}
     if as_json:
         print(json.dumps(record, allow_nan=False))
     else:
         print(result)
         if explanation is not None:
-            print("Features:", ", ".join(null.features))
+            print("Features:", ", ".join(explanation.features))
             if result.significance >= 2 or result.is_bound:
                 print(explanation)
     if output is not None:

@@ -105,7 +105,7 @@ def _verdicts(
     if aggregate:
         raise HepgofError("--aggregate needs a calibration from monitor-calibrate")
     rate = checked_rate(DEFAULT_FALSE_ALARM if false_alarm is None else false_alarm, watcher.toys)
-    names = watcher.model.simulation.sample.names if watcher.reference.kind == "events" else None
+    names = watcher.model.column_names
     for path in files:
         try:
             yield path, verdict_of(watcher, read(path, names, weight="1"), rate)

@@ -20,7 +20,7 @@ from hepgof.inputs.reference import Reference
 from hepgof.inputs.sorting import as_reference, own_reference, refuse_ambiguous
 from hepgof.io import storage
 from hepgof.lazy import DropsCaches
-from hepgof.method import Method, Statistic
+from hepgof.method import Method, Statistic, Values
 from hepgof.model.base import Model, Observation
 from hepgof.model.build import build_model
 from hepgof.numerics.randomness import seed_from
@@ -141,7 +141,7 @@ class Calibration(DropsCaches):
     @cached_property
     def statistics(self) -> list[Statistic]:
         """The methods, frozen on the model."""
-        frozen = [method.freeze(self.model) for method in self.methods]
+        frozen = self._frozen_on(self.model)
         self.methods = tuple(s.resolved(method) for s, method in zip(frozen, self.methods, strict=True))
         return frozen
 
@@ -235,10 +235,11 @@ class Calibration(DropsCaches):
         methods = suited_to(data, self.reference, self.methods)
         return self if methods is self.methods else replace(self, methods=methods, thrown=None)
 
+    def _frozen_on(self, model: Model) -> list[Statistic]:
+        return [method.tuned(model, spare_toys).freeze(model) for method in self.methods]
+
     def _job_on(self, model: Model, at: Array) -> Job:
-        return Job(
-            model, self.statistics if model is self.model else [m.freeze(model) for m in self.methods], at
-        )
+        return Job(model, self.statistics if model is self.model else self._frozen_on(model), at)
 
     def _null(
         self, job: Job, reason: str | None, executor: Any, progress: Progress | None
@@ -331,6 +332,15 @@ def prepare(
         if not isinstance(method, Method):
             raise HepgofError(f"a method is an object such as hepgof.Pearson(), not {method!r}")
     return Calibration(reference, chosen, seed_from(rng), count_of(toys))
+
+
+def spare_toys(
+    model: Model, statistic: Statistic, toys: range, executor: Any = None, progress: Progress | None = None
+) -> Values:
+    """A statistic of blind toys whose numbers count from beyond those of any calibration."""
+    job = Job(model, [statistic], model.auxiliary.values)
+    table = throw(job, range(MAX_TOYS + toys.start, MAX_TOYS + toys.stop), executor, progress)
+    return Values(table.statistic, converged=table.converged)
 
 
 def count_of(toys: Any, what: str = "toys") -> int:

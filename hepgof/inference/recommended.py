@@ -3,18 +3,17 @@
 from typing import Any
 
 from hepgof.inputs.reference import Reference, is_histogram
-from hepgof.inputs.sample import Sample
 from hepgof.method import Method
 
 
 def recommended_methods(reference: Reference) -> tuple[Method, ...]:
     """G² for histograms. For events: joint kernels, two scans and, among several, each feature alone."""
-    if reference.kind == "histogram":
+    if reference.binned:
         return _binned()
     from hepgof.search.kernels.kernel import FeatureNPLM, KernelNPLM
     from hepgof.search.scans.scan import LocalScan, TailScan
 
-    return (KernelNPLM(), LocalScan(), TailScan(), *([FeatureNPLM()] if _dimension(reference) > 1 else []))
+    return (KernelNPLM(), LocalScan(), TailScan(), *([FeatureNPLM()] if reference.dimension > 1 else []))
 
 
 def suited_to(data: Any, reference: Reference, methods: tuple[Method, ...]) -> tuple[Method, ...]:
@@ -28,12 +27,3 @@ def _binned() -> tuple[Method, ...]:
     from hepgof.classical.binned import Deviance
 
     return (Deviance(),)
-
-
-def _dimension(reference: Reference) -> int:
-    source = reference.source
-    if reference.kind == "density":
-        from hepgof.distributions.parametric import Parametric
-
-        return len(reference.features or ()) or Parametric.of(source).law.dimension
-    return len(reference.features or (source if isinstance(source, Sample) else source[0].events).labels)

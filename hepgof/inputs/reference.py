@@ -131,6 +131,22 @@ class Reference:
         """Whether the source is events, histograms or a density."""
         return kind_of(self.source)
 
+    @property
+    def binned(self) -> bool:
+        """Whether the prediction is known only in bins."""
+        return self.kind == "histogram"
+
+    @property
+    def dimension(self) -> int:
+        """How many features of each event the tests look at; 0 where there are only bins."""
+        if self.binned or self.features:
+            return 0 if self.binned else len(self.features or ())
+        if self.kind == "density":
+            from hepgof.distributions.parametric import Parametric  # it loads scipy.stats
+
+            return Parametric.of(self.source).law.dimension
+        return len((self.source if isinstance(self.source, Sample) else self.source[0].events).labels)
+
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
 

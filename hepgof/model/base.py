@@ -1,7 +1,7 @@
 """What the engine asks of a null hypothesis, whatever its source."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +11,15 @@ from hepgof.inputs.sample import Sample
 from hepgof.model.batch import Batch
 from hepgof.model.views.bins import Bins
 from hepgof.model.views.cdf import Cdf
+from hepgof.model.views.comparison import Comparison
+from hepgof.model.views.injection import Injection
 from hepgof.model.views.outside import Outside
 from hepgof.model.views.points import Points
+from hepgof.model.views.projections import Projection
 from hepgof.types import Array
 
 if TYPE_CHECKING:
     from hepgof.model.auxiliary.measurements import Auxiliary
-    from hepgof.model.events.model import EventModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,8 @@ class Model(ABC):
     blind: bool = True  # whether toys can be drawn before the data are seen
     data_digest: str = ""  # a digest of the data, where its toys are made from them
     continuous: bool = False  # it is known to put no mass on single values, such as whole numbers
+    labels: tuple[str, ...] = ()  # the columns of its events, if it has any
+    column_names: tuple[str, ...] | None = None  # those that a file of data must have, if they are named
     scheme: str  # how toys are drawn, in a few words
     batch_size: int  # how many toys to draw at once
     notes: tuple[str, ...] = ()  # what the user should know about the reference
@@ -113,13 +117,21 @@ class Model(ABC):
         """
         return self
 
-    def fitted_to(self, data: Any) -> "Model":
-        """The model whose prediction describes these data, where that takes a fit of its own."""
-        return self
+    @abstractmethod
+    def injection(self, source: Any, events: float, instead: bool) -> Injection:
+        """What adds so many events from a source of the reference's form to each toy, or replaces its own."""
 
-    def as_events(self) -> "EventModel":
-        """The prediction as simulated events, for the methods that need them."""
-        raise HepgofError("this method needs events, not a histogram; use Pearson or Deviance")
+    def rehearsal_data(self, injection: Injection, seed: int) -> Any:
+        """Data from an alternative, if a real test of such data would throw its toys at their fit."""
+        return None
+
+    @abstractmethod
+    def comparison(self, data: Any) -> Comparison:
+        """The data beside the prediction that is fitted to them."""
+
+    def projections(self) -> Iterator[Projection]:
+        """The nominal prediction in each of its columns or histograms, for a page that is still blind."""
+        return iter(())
 
     def health(self) -> dict[str, Any]:
         """Checks of the reference, as plain JSON values."""

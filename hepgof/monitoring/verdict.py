@@ -3,15 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from hepgof.errors import HepgofError
+from hepgof.inference.calibration import Calibration
 from hepgof.inference.pvalues import significance
 from hepgof.inference.result import FORMAT_VERSION, plain
 from hepgof.inputs.sample import Sample
-
-if TYPE_CHECKING:
-    from hepgof.inference.calibration import Calibration
 
 DEFAULT_FALSE_ALARM = 0.01
 DEFAULT_MIN_EVENTS = 100
@@ -68,7 +66,7 @@ class Verdict:
         return line
 
 
-def verdict_of(calibration: "Calibration", batch: Any, false_alarm: float) -> Verdict:
+def verdict_of(calibration: Calibration, batch: Any, false_alarm: float) -> Verdict:
     """A batch judged by an analysis's calibration, with its methods, nuisances and rate.
 
     A test of the shape alone throws new toys for a batch of another size.
@@ -83,7 +81,7 @@ def verdict_of(calibration: "Calibration", batch: Any, false_alarm: float) -> Ve
     result = calibration.evaluate(batch, max_significance=None)
     channels = {name: c.pvalue for part in result.by_method.values() for name, c in part.by_channel.items()}
     by_feature = {}
-    for feature in getattr(calibration.model, "labels", ()):
+    for feature in calibration.model.labels:
         if own := [p for name, p in channels.items() if name.startswith(f"FeatureNPLM {feature} σ")]:
             by_feature[feature] = min(len(own) * min(own), 1.0)
     suspects = [

@@ -9,6 +9,7 @@ from scipy import special
 
 from hepgof.errors import HepgofError
 from hepgof.inputs.sample import weights_of
+from hepgof.model.views.projections import Projection
 from hepgof.report.style import (
     BLUE,
     GREY,
@@ -22,7 +23,6 @@ from hepgof.report.style import (
     two_panels,
 )
 from hepgof.studies.explain import Explanation, Quantity, values_of
-from hepgof.studies.projections import Projection
 from hepgof.types import Array
 
 _MOST_FEATURES = 20
@@ -146,7 +146,8 @@ def ranking(explanation: Explanation, *, ax: Axes | None = None) -> Axes:
 def edf(explanation: Explanation, quantity: Quantity, *, name: str | None = None) -> Figure:
     """The cumulative distributions of data and prediction, above their difference."""
     data, reference = (values_of(sample, quantity) for sample in (explanation.data, explanation.prediction))
-    if not len(data):
+    seen = np.append(0, np.cumsum(weights_of(explanation.data)[np.argsort(data)]))
+    if not seen[-1]:
         raise HepgofError("the data have no events, and so no distribution to plot")
     counts, data, order = explanation.projection(quantity, name=name), np.sort(data), np.argsort(reference)
     steps = data[:: 1 + len(data) // 2000]
@@ -157,11 +158,11 @@ def edf(explanation: Explanation, quantity: Quantity, *, name: str | None = None
     )
     sums = np.append(0, np.cumsum(weights_of(explanation.prediction)[order]))
     predicted = sums[np.searchsorted(reference[order], x, "right")] / sums[-1]
-    observed = np.searchsorted(data, x, "right") / len(data)
+    observed = seen[np.searchsorted(data, x, "right")] / seen[-1]
     figure, top, bottom = two_panels()
     top.step(x, predicted, where="post", color=BLUE, linewidth=2.5, label="Prediction")
     top.step(x, observed, where="post", color="black", linewidth=1, label="Data")
-    spread = np.sqrt(np.maximum(predicted * (1 - predicted), 0) / len(data))
+    spread = np.sqrt(np.maximum(predicted * (1 - predicted), 0) / seen[-1])
     bottom.fill_between(x, -spread, spread, step="post", color=PALE, linewidth=0)
     bottom.step(x, observed - predicted, where="post", color="black", linewidth=1)
     top.set(ylim=(0, 1.05), ylabel="Cumulative share")

@@ -13,7 +13,7 @@ import uproot
 from hepgof.errors import HepgofError
 from hepgof.inference.result import Result
 from hepgof.io.atomic import atomic
-from hepgof.studies.projections import Projection
+from hepgof.model.views.projections import Projection
 from hepgof.types import Array
 
 

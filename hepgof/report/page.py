@@ -17,14 +17,12 @@ from hepgof.inference.calibration import Calibration
 from hepgof.inference.pvalues import fit_chi_square
 from hepgof.inference.result import Result, plain
 from hepgof.io.atomic import atomic
-from hepgof.model.histograms.model import HistogramModel
 from hepgof.report import plots
 from hepgof.report.distributions import histograms
 from hepgof.report.residuals import binned_regions
 from hepgof.report.style import png
 from hepgof.studies.closure import Closure
-from hepgof.studies.explain import Explanation, explain
-from hepgof.studies.projections import Projection
+from hepgof.studies.explain import Explanation, explanation_for
 
 Cutflow = Mapping[str, Mapping[str, Sequence[float]]]
 _MOST_PLOTS = 12  # of one kind
@@ -86,13 +84,8 @@ def write_report(
         tone = "disagree" if result.significance >= 3 else "tension" if result.significance >= 2 else ""
         tone = tone or ("tension" if result.is_bound else "agree")
         verdict, summary = result.verdict, [*result.summary, *result.notes]
-        if (
-            explanation is None
-            and data is not None
-            and calibration
-            and calibration.reference.kind != "histogram"
-        ):
-            explanation = explain(result, data, calibration, identities=identities or None)
+        if explanation is None and data is not None and calibration:
+            explanation = explanation_for(result, data, calibration, identities or None)
         sections = [
             _methods(result),
             _residuals(result),
@@ -212,23 +205,10 @@ def _blind(calibration: Calibration) -> Iterator[_Section]:
         yield _Section(
             "Methods", text, [_Table(rows, ("Channel", "Median of the toys", "95% are below"))], images
         )
-    counts = list(islice(_predicted(calibration), _MOST_PLOTS))
+    counts = list(islice(calibration.model.projections(), _MOST_PLOTS))
     yield _Section(
         "Prediction", images=[_image(histograms(c), f"The prediction in {c.name}") for c in counts]
     )
-
-
-def _predicted(calibration: Calibration) -> Iterator[Projection]:
-    """The prediction in each column of events, or in each histogram."""
-    model = calibration.model
-    if calibration.reference.kind == "events":
-        simulation = model.as_events().simulation
-        for name, values in zip(simulation.sample.labels, simulation.sample.values.T, strict=True):
-            yield Projection.of(name, None, values, simulation.weights)
-    elif isinstance(model, HistogramModel):
-        prediction = model.prediction
-        for region, part, rows in prediction.regions:
-            yield Projection.of_bins(region, part, prediction.base[rows], prediction.weight[rows])
 
 
 def _cuts(sample: str, cuts: Mapping[str, Sequence[float]]) -> _Table:

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 
 from hepgof.errors import HepgofError, suggest
 from hepgof.inference.result import Result
+from hepgof.model.views.projections import Projection
 from hepgof.report.distributions import draw_counts
 from hepgof.report.style import BLUE, GREY, literal, new_axes, styled, two_panels
-from hepgof.studies.projections import Projection
 from hepgof.types import Array
 
 _MOST_DRAWN = 150  # bins in one row; of more, those around the largest residual

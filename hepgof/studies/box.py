@@ -1,7 +1,7 @@
 """The box, in the features' own units, where data and prediction differ most."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -11,7 +11,9 @@ from hepgof.types import Array
 _LEVELS = special.ndtr(np.linspace(-4, 4, 65))  # quantiles at which a box may end, dense in the tails
 _COST = 2.0  # what a bound must add to the deviance, so that noise does not clutter the box
 _ENTRY = 4.0, 0.04  # and what cutting on one more feature must add: a constant, and a share
-_SWEEPS = 4
+_SWEEPS = 4  # over the features, at most; the search ends with the first that changes nothing
+_MOST_EDGES = 1000  # of a histogram's axis, which make half a million intervals
+_MOST_SIMULATED = 1e12  # events that an exact prediction counts as; with more, rounding would show
 
 
 @dataclass(frozen=True)
@@ -45,28 +47,45 @@ class DiscrepantBox:
         return " and ".join(cuts) or "none stands out"
 
 
+@dataclass(frozen=True, eq=False)
+class Sides:
+    """The data's values with their counts, and the reference's with their weights and variances."""
+
+    data: Array
+    counts: Array
+    reference: Array
+    weights: Array
+    variances: Array
+
+
 def find_region(
-    names: Sequence[str], data: Array, reference: Array, weights: Array, hints: Sequence[Array]
+    names: Sequence[str], sides: Sides, hints: Sequence[Array], given: Mapping[str, Array]
 ) -> DiscrepantBox:
     """Improve one feature's interval at a time, from all events and from the bulk of each hint.
 
     A hint weights the data events. It finds boxes that no single feature leads to. Where the totals differ
-    more than any box does, it looks for the box that goes furthest beyond that common factor.
+    more than any box does, it looks for the box that goes furthest beyond that common factor. A box ends only
+    at the edges that are `given` for a feature.
     """
-    search = _Search(data, reference, weights)
+    edges = [
+        _thinned(given[name]) if name in given else _edges(sides.data[:, j], sides.reference[:, j])
+        for j, name in enumerate(names)
+    ]
+    search, total = _Search(sides, edges), sides.weights.sum()
     box = search.best(hints)
-    if (box == search.whole).all() and len(data) and weights.sum() > 0:
-        factor = len(data) / weights.sum()
-        box = _Search(data, reference, factor * weights, np.sign(factor - 1)).best(hints)
-    inside = search.failures(box) == 0
-    kept = weights[inside[len(data) :]]
+    if (box == search.whole).all() and sides.counts.any() and total > 0:
+        factor = sides.counts.sum() / total
+        scaled = replace(sides, weights=factor * sides.weights, variances=factor**2 * sides.variances)
+        box = _Search(scaled, edges, np.sign(factor - 1)).best(hints)
+    observed, expected = np.split(search.failures(box) == 0, [len(sides.data)])
     bounds = {
-        name: (float(edges[low]), float(edges[high]))
-        for name, edges, (low, high) in zip(names, search.edges, box, strict=True)
-        if high - low < len(edges) - 1
+        name: (float(own[low]), float(own[high]))
+        for name, own, (low, high) in zip(names, edges, box, strict=True)
+        if high - low < len(own) - 1
     }
+    error = float(np.sqrt(sides.variances[expected].sum()))
     return DiscrepantBox(
-        bounds, int(inside[: len(data)].sum()), float(kept.sum()), float(np.sqrt(kept @ kept))
+        bounds, round(sides.counts[observed].sum()), float(sides.weights[expected].sum()), error
     )
 
 
@@ -76,18 +95,20 @@ class _Search:
     A `side` of 1 takes only excesses, and one of -1 only deficits.
     """
 
-    def __init__(self, data: Array, reference: Array, weights: Array, side: float = 0) -> None:
-        self.count, self.weights, self.side = len(data), weights, side
-        self.typical = float(weights @ weights / np.abs(weights).sum())
-        self.edges = [_edges(a, b) for a, b in zip(data.T, reference.T, strict=True)]
+    def __init__(self, sides: Sides, edges: Sequence[Array], side: float = 0) -> None:
+        self.sides, self.count, self.edges, self.side = sides, len(sides.data), edges, side
+        total = np.abs(sides.weights).sum()
+        self.least = max(total, 1) / _MOST_SIMULATED
+        self.typical = max(float(sides.variances.sum() / total), self.least)
         self.bins = [
-            (np.searchsorted(edges, np.concatenate([a, b]), "right") - 1).astype(np.uint8)
-            for edges, a, b in zip(self.edges, data.T, reference.T, strict=True)
+            (np.searchsorted(own, np.concatenate([a, b]), "right") - 1).astype(np.min_scalar_type(len(own)))
+            for own, a, b in zip(edges, sides.data.T, sides.reference.T, strict=True)
         ]
-        self.whole = np.array([(0, len(edges) - 1) for edges in self.edges])
+        self.whole = np.array([(0, len(own) - 1) for own in edges])
 
     def best(self, hints: Sequence[Array]) -> Array:
         """The best of the boxes that `improve` reaches."""
+        hints = [hint * self.sides.counts for hint in hints]
         starts = [self.whole, *(self.around(hint) for hint in hints if hint.sum() > 0)]
         return max((self.improve(start.copy()) for start in starts), key=lambda found: found[0])[1]
 
@@ -121,9 +142,11 @@ class _Search:
 
     def _best_interval(self, j: int, rows: Array) -> tuple[tuple[int, int], float, float]:
         size, split = len(self.edges[j]) - 1, np.searchsorted(rows, self.count)
-        bins, weights = self.bins[j][rows], self.weights[rows[split:] - self.count]
-        counts = [np.bincount(bins[:split], minlength=size)]
-        counts += [np.bincount(bins[split:], terms, size) for terms in (weights, weights**2)]
+        bins, sides, simulated = self.bins[j][rows], self.sides, rows[split:] - self.count
+        counts = [np.bincount(bins[:split], sides.counts[rows[:split]], size)]
+        counts += [
+            np.bincount(bins[split:], part[simulated], size) for part in (sides.weights, sides.variances)
+        ]
         sums = np.pad(np.cumsum(counts, axis=1), ((0, 0), (1, 0)))
         low, high = np.triu_indices(size + 1, 1)
         deviance = self._deviance(*(sums[:, high] - sums[:, low]))
@@ -135,10 +158,15 @@ class _Search:
     def _deviance(self, observed: Array, expected: Array, variance: Array) -> Array:
         """-2 log of the likelihood ratio for two Poisson counts, the prediction's being its effective one."""
         expected = np.maximum(expected, 0)
-        ratio = (expected + self.typical) / (np.maximum(variance, 0) + self.typical**2)
+        ratio = (expected + self.typical) / (np.maximum(variance, self.least * expected) + self.typical**2)
         mean = (observed + ratio * expected) / (1 + ratio)
         half = special.rel_entr(observed, mean) + special.rel_entr(ratio * expected, ratio * mean)
         return 2 * half * (self.side * (observed - expected) >= 0)
+
+
+def _thinned(edges: Array) -> Array:
+    """A histogram's edges, between -∞ and ∞."""
+    return np.concatenate([[-np.inf], edges[1 : -1 : 1 + len(edges) // _MOST_EDGES], [np.inf]])
 
 
 def _edges(data: Array, reference: Array) -> Array:

@@ -1,7 +1,7 @@
 """Where the data differ from the prediction."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,11 +14,9 @@ from hepgof.inference.result import Result, plain
 from hepgof.inputs.sample import Sample, weights_of
 from hepgof.inputs.sorting import as_reference
 from hepgof.model.build import build_model
-from hepgof.model.events.model import EventModel
-from hepgof.numerics.likelihood import Likelihood, invert
+from hepgof.model.views.projections import Projection
 from hepgof.numerics.randomness import stream
-from hepgof.studies.box import DiscrepantBox, find_region
-from hepgof.studies.projections import Projection
+from hepgof.studies.box import DiscrepantBox, Sides, find_region
 from hepgof.types import Array
 
 Quantity = str | Callable[[Mapping[str, Array]], Any]
@@ -36,7 +34,7 @@ class Explanation:
     Attributes:
         method: The method and channel whose fit it uses; None where no method learned a ratio.
         features: The columns that were inputs. The others are spectators.
-        data: The data, with the reference's columns.
+        data: The data, with the reference's columns. Bins are events at their centres, weighted by count.
         prediction: The simulation, weighted with the nuisances fitted to the data.
         reconstruction: The simulation's weights in the method's fit, which are to look like the data.
         identities: Integer columns that name each data event, such as run, lumi and event.
@@ -51,6 +49,8 @@ class Explanation:
     _fits: tuple[Function, ...]  # the method's f, then those of others that saw the discrepancy
     _on_data: Array | None  # f
     _order: Array  # the data's rows, by falling f
+    _variances: Array | None  # of the prediction's bins
+    _edges: Mapping[str, Array]  # of the columns that are known only in bins
     _seed: int
 
     @property
@@ -76,8 +76,17 @@ class Explanation:
         """Histograms of a column, or of a function that takes a mapping of the columns."""
         data, reference = (values_of(sample, quantity) for sample in (self.data, self.prediction))
         name = name or (quantity if isinstance(quantity, str) else "quantity")
-        anomalous = None if self._on_data is None else data[self._on_data > np.log(2)]
-        return Projection.of(name, data, reference, self._weights, self.reconstruction, bins, anomalous)
+        if bins is None and isinstance(quantity, str) and quantity in self._edges:
+            bins = self._edges[quantity][np.isfinite(self._edges[quantity])]
+        filled = Projection.of(name, data, reference, self._weights, self.reconstruction, bins)
+        counts = weights_of(self.data).astype(int)
+        anomalous = None if self._on_data is None else counts * (self._on_data > np.log(2))
+        return replace(
+            filled,
+            data=filled.sums(data, counts).astype(int),
+            variance=filled.variance if self._variances is None else filled.sums(reference, self._variances),
+            anomalous=None if anomalous is None else filled.sums(data, anomalous).astype(int),
+        )
 
     @cached_property
     def ranking(self) -> dict[str, float]:
@@ -115,20 +124,22 @@ class Explanation:
             for f in (self._on_data, -self._on_data):
                 hints += [np.where(f > level * f.max(), f, 0).clip(0) for level in (0.3, 0.7)]
         names = list(self.ranking or self.features)
-        data, reference = (sample.select(names).values for sample in (self.data, self.prediction))
-        return find_region(names, data, reference, self._weights, hints)
+        return self._box(names, hints)
 
     @cached_property
     def windows(self) -> dict[str, DiscrepantBox]:
         """For each spectator with such a place, the interval where the counts differ most, as for a peak."""
-        found = {}
-        for name in self.spectators[:_MOST_WINDOWS]:
-            data, reference = (sample.select([name]).values for sample in (self.data, self.prediction))
-            found[name] = find_region([name], data, reference, self._weights, [])
+        found = {name: self._box([name], []) for name in self.spectators[:_MOST_WINDOWS]}
         return {name: region for name, region in found.items() if region.bounds}
 
+    def _box(self, names: list[str], hints: list[Array]) -> DiscrepantBox:
+        data, reference = (sample.select(names).values for sample in (self.data, self.prediction))
+        variances = self._weights**2 if self._variances is None else self._variances
+        sides = Sides(data, weights_of(self.data), reference, self._weights, variances)
+        return find_region(names, sides, hints, self._edges)
+
     def events(self, count: int = 10) -> list[dict[str, Any]]:
-        """The data events with the largest ratio: each one's row, identity, ratio and values."""
+        """The data events with the largest ratio, if any are known: row, identity, ratio and values."""
         if self._on_data is None:
             return []
         return [
@@ -210,14 +221,11 @@ def explain(
     """
     calibration = reference if isinstance(reference, Calibration) else None
     reference = calibration.reference if calibration else as_reference(reference, data)
-    if reference.kind == "histogram":
-        raise HepgofError("explain needs events; for histograms, see the residuals in result.details")
-    stated = calibration.model if calibration else build_model(reference, result.seed or 0)
-    model = stated.fitted_to(data).as_events()
-    sample = Sample(data).aligned(model.simulation.sample, "the data")
-    sample = Sample(sample, names=model.labels)
-    if result.observed not in (None, len(sample)):
-        raise HepgofError(f"the result is of {result.observed} events, but these data have {len(sample)}")
+    model = calibration.model if calibration else build_model(reference, result.seed or 0)
+    sides = model.comparison(data)
+    sample, count = sides.data, round(weights_of(sides.data).sum())
+    if result.observed not in (None, count):
+        raise HepgofError(f"the result is of {result.observed} events, but these data have {count}")
     if identities is None:
         identities = {} if sample.ids is None else {"id": sample.ids}
     named = {key: np.asarray(column) for key, column in identities.items()}
@@ -227,24 +235,35 @@ def explain(
                 f"identity {key!r} has shape {column.shape}, but there are {len(sample)} events"
             )
     sources = _sources(result)
-    fits = tuple(partial(_bounded, part.alternative) for part in sources)
+    fits = tuple(partial(_bounded, part.alternative, sides.as_tested) for part in sources)
     on_data, order, reconstruction = None, np.empty(0, int), None
     if fits:
-        reconstruction = _fitted_weights(model, sample, fits[0](model.pool.x))
+        reconstruction = sides.fitted(fits[0](sides.points.values))  # NPLM refits the nuisances beside f
         values = np.array([f(sample.values) for f in fits])
         on_data, order = values[0], np.lexsort((-values.sum(axis=0), -values[0]))  # a step gives ties
     return Explanation(
         method=sources[0].method if sources else None,
-        features=tuple(model.labels[j] for j in model.features),
+        features=sides.features,
         data=sample,
-        prediction=Sample(model.simulation.sample, _fitted_weights(model, sample, 0.0), names=model.labels),
+        prediction=Sample(sides.points, sides.fitted(0.0)),
         reconstruction=reconstruction,
         identities=named,
         _fits=fits,
         _on_data=on_data,
-        _order=order,
+        _order=order[:0] if sides.edges else order,
+        _variances=sides.variances,
+        _edges=sides.edges,
         _seed=model.seed,
     )
+
+
+def explanation_for(
+    result: Result, data: Any, calibration: Calibration, identities: Mapping[str, Any] | None
+) -> Explanation | None:
+    """The explanation, where it adds to the result: bins have residuals, unless a search learned more."""
+    if not (calibration.model.labels or _sources(result)):
+        return None
+    return explain(result, data, calibration, identities=identities)
 
 
 def _sources(result: Result) -> list[Result]:
@@ -261,26 +280,8 @@ def _sources(result: Result) -> list[Result]:
     return sorted(fullest, key=lambda channel: -channel.statistic)
 
 
-def _bounded(f: Any, x: Array) -> Array:
-    return np.clip(f(x), -_LARGEST, _LARGEST) if len(x) else np.empty(0)
-
-
-def _fitted_weights(model: EventModel, data: Sample, f: Array | float) -> Array:
-    """The simulation's weights times exp(f), with the nuisances fitted beside that f.
-
-    NPLM fits f and the nuisances together, so the reconstruction has other nuisances than the prediction.
-    """
-    weights, yields = (part * np.exp(f) for part in (model.pool.weights, model.pool.yields))
-    if not model.response.size:
-        return weights
-    excess = model.response.columns(data.values).sum(0, dtype=np.float64) - weights @ model.columns
-    center = model.padded(model.auxiliary.values)
-    start = np.zeros_like(center)  # where the response is exact
-    blocks, curved = [(slice(None), model.columns)], model.response.curved
-    likelihood = Likelihood(
-        np, blocks, yields[None], excess[None], curved, center[None], model.precision[None]
-    )
-    return weights * model.ratio(likelihood.fit(start[None].copy(), invert(model.hessian(start))).x[0])
+def _bounded(f: Any, as_tested: Function, x: Array) -> Array:
+    return np.clip(f(as_tested(x)), -_LARGEST, _LARGEST) if len(x) else np.empty(0)
 
 
 def values_of(sample: Sample, quantity: Quantity) -> Array:

@@ -14,11 +14,7 @@ from hepgof.inference.pvalues import rank_methods, significance
 from hepgof.inference.result import FORMAT_VERSION, plain
 from hepgof.inference.toys import Table, part_of_progress, throw
 from hepgof.inputs.reference import Reference
-from hepgof.inputs.sample import Sample
 from hepgof.method import Method
-from hepgof.model.density.model import DensityModel
-from hepgof.model.injection import Unbinned, injection_of
-from hepgof.numerics.randomness import stream
 from hepgof.types import Array, Progress
 
 
@@ -158,17 +154,15 @@ def sensitivity(
         job, numbers, report = calibration.blind_job, range(calibration.toys), next(reports)
         own = job.model.expected
         injections = [
-            injection_of(
+            job.model.injection(
                 alternative if instead else signal,
-                job.model,
                 own if n is None else n * own / base.model.expected,
                 instead,
             )
             for n in wanted
         ]
-        if instead and isinstance(job.model, DensityModel) and job.model.morphing.free:
-            assert isinstance(injections[0], Unbinned)  # a real test throws its toys at the fit to such data
-            job = calibration.job_for(Sample(injections[0].draw(stream(base.seed, "rehearsal"), round(own))))
+        if (data := job.model.rehearsal_data(injections[0], base.seed)) is not None:
+            job = calibration.job_for(data)
             null = throw(job, numbers, executor, report)
         else:
             null = (

@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 import hepgof
-from hepgof.studies.box import find_region
-from hepgof.studies.projections import Projection
+from hepgof.model.views.projections import Projection
+from hepgof.studies.box import Sides, find_region
 
 
 def test_the_ratio_is_high_on_the_signal_and_needs_no_spectators(search):
@@ -74,7 +74,8 @@ def test_the_region_holds_the_signal_and_its_bounds_give_its_counts(search):
 def test_a_hole_is_a_region_too_and_needs_no_learned_ratio(rng):
     data, simulation = rng.uniform(size=(3000, 2)), rng.uniform(size=(20_000, 2))
     data = data[(np.abs(data - 0.5) > 0.15).any(axis=1)]
-    region = find_region(["a", "b"], data, simulation, np.full(20_000, 0.15), [])
+    weights = np.full(20_000, 0.15)
+    region = find_region(["a", "b"], Sides(data, np.ones(len(data)), simulation, weights, weights**2), [], {})
     np.testing.assert_allclose(list(region.bounds.values()), [[0.35, 0.65]] * 2, atol=0.05)
     assert region.observed < 0.1 * region.expected
 

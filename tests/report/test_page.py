@@ -8,9 +8,9 @@ import pytest
 import uproot
 
 import hepgof
+from hepgof.model.views.projections import Projection
 from hepgof.report.export import write_root
 from hepgof.report.page import write_report
-from hepgof.studies.projections import Projection
 
 
 def test_the_page_is_whole_in_order_and_escaped(search, tmp_path):

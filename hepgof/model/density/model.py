@@ -9,13 +9,18 @@ import numpy as np
 
 from hepgof.errors import HepgofError
 from hepgof.inputs.reference import is_histogram
-from hepgof.model.base import Batch, Model, Observation
+from hepgof.inputs.sample import Sample
+from hepgof.model.base import Batch, Observation
 from hepgof.model.density.base import Density
 from hepgof.model.density.batch import DensityBatch
 from hepgof.model.density.bins import DensityBins
 from hepgof.model.density.cdf import DensityCdf
 from hepgof.model.density.data import observe_events, observe_histogram, require_drawable
 from hepgof.model.density.sampled import SampledDensity, SampledPoints
+from hepgof.model.events.injection import Unbinned, unbinned_injection
+from hepgof.model.histograms.comparison import BinComparison
+from hepgof.model.views.comparison import Comparison
+from hepgof.model.views.injection import Injection
 from hepgof.model.views.outside import Outside
 from hepgof.numerics.drifting import Drifting
 from hepgof.numerics.ragged import Ragged, padded
@@ -83,11 +88,25 @@ class DensityModel(Density):
         self._require_defined()
         return self
 
-    def fitted_to(self, data: Any) -> Model:
-        return observe_events(self, data).model
+    def injection(self, source: Any, events: float, instead: bool) -> Injection:
+        like = Sample(np.zeros((1, len(self.labels))), names=self.labels)
+        known = None if self.morphing.free else self._log_density
+        return unbinned_injection(source, events, instead, like, known)
 
-    def as_events(self) -> SampledDensity:
-        return self._points.model
+    def _log_density(self, x: Array) -> Array:
+        return self.morphing.log_density(x[None], self.center[None])
+
+    def rehearsal_data(self, injection: Injection, seed: int) -> Sample | None:
+        assert isinstance(injection, Unbinned)
+        if not (injection.instead and self.morphing.free):
+            return None
+        return Sample(injection.draw(stream(seed, "rehearsal"), round(self.expected)))
+
+    def comparison(self, data: Any) -> Comparison:
+        observation = self.observe(data)
+        if not isinstance(observation.model, DensityModel):
+            return BinComparison(observation)
+        return observation.model.points().model.comparison(data)
 
     def outside(self, batch: Batch) -> Outside | None:
         assert isinstance(batch, DensityBatch)

@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -19,10 +19,12 @@ from hepgof.model.events.base import Events
 from hepgof.model.events.batches import EventBatch
 from hepgof.model.events.bins import EventBins
 from hepgof.model.events.cdf import EventCdf
+from hepgof.model.events.comparison import EventComparison
 from hepgof.model.events.data_fit import Step, expand_at_fit, fit_response, require_learned
 from hepgof.model.events.donors import Donors, draw_donors
 from hepgof.model.events.expansion import Expansion
 from hepgof.model.events.holes import Holes
+from hepgof.model.events.injection import unbinned_injection
 from hepgof.model.events.morphing.morphing import Morphing
 from hepgof.model.events.points import EventPoints
 from hepgof.model.events.pool import Pool
@@ -31,7 +33,9 @@ from hepgof.model.events.sharp import find_sharp
 from hepgof.model.response import Response
 from hepgof.model.sampling.drifting import permuted, resampled
 from hepgof.model.sampling.sampler import Picks, PseudoDataSampler, can_split, set_aside_count
+from hepgof.model.views.injection import Injection
 from hepgof.model.views.outside import Outside
+from hepgof.model.views.projections import Projection
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.likelihood import invert
 from hepgof.numerics.neighbourhoods import effective_size
@@ -74,7 +78,7 @@ class EventModel(Events):
         self.pool = Pool.of(simulation.sample.values, simulation.weights, simulation.process)
         if len(self.pool) < 2:
             raise HepgofError("the reference has 1 event, and a test needs at least 2")
-        self.labels = simulation.sample.labels
+        self.labels, self.column_names = simulation.sample.labels, simulation.sample.names
         self.features = [simulation.sample.index(name) for name in reference.features or self.labels]
         self.normalised = reference.expected is not None or reference.size is not None
         names = self.auxiliary.names
@@ -157,8 +161,15 @@ class EventModel(Events):
             chosen = replace(chosen, wanted=np.maximum(chosen.wanted - events.counts, 0))
         return replace(batch, chosen=chosen, extra=events, injected=not instead)
 
-    def as_events(self) -> "EventModel":
-        return self
+    def injection(self, source: Any, events: float, instead: bool) -> Injection:
+        return unbinned_injection(source, events, instead, self.simulation.sample)
+
+    def comparison(self, data: Any) -> EventComparison:
+        return EventComparison(self, data)
+
+    def projections(self) -> Iterator[Projection]:
+        for name, values in zip(self.labels, self.simulation.sample.values.T, strict=True):
+            yield Projection.of(name, None, values, self.simulation.weights)
 
     def against(
         self, events: Ragged, constraint: GaussianTerm, toys: Sequence[int] | None = None

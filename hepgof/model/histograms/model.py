@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -23,8 +23,11 @@ from hepgof.model.bins.reading import from_histograms
 from hepgof.model.histograms.batch import BinnedBatch
 from hepgof.model.histograms.bins import HistogramBins
 from hepgof.model.histograms.cdf import HistogramCdf
+from hepgof.model.histograms.comparison import BinComparison
 from hepgof.model.histograms.points import BinPoints
 from hepgof.model.histograms.workspace import Workspace
+from hepgof.model.views.injection import Injection
+from hepgof.model.views.projections import Projection
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.likelihood import invert
 from hepgof.numerics.randomness import per_toy
@@ -86,6 +89,20 @@ class HistogramModel(Model, DropsCaches):
     @cached_property
     def _points(self) -> BinPoints:
         return BinPoints(self, self.prediction, self.stated, self.center)
+
+    def injection(self, source: Any, events: float, instead: bool) -> Injection:
+        from hepgof.model.histograms.injection import BinnedInjection  # a plain χ² starts without scipy
+
+        return BinnedInjection.of(source, self.prediction.regions, events, instead)
+
+    def comparison(self, data: Any) -> BinComparison:
+        return BinComparison(self.observe(data))
+
+    def projections(self) -> Iterator[Projection]:
+        prediction = self.prediction
+        mean = prediction.base * (1 if self.limits is None else prediction.ratio(self.auxiliary.values))
+        for region, part, rows in prediction.regions:
+            yield Projection.of_bins(region, part, mean[rows], prediction.weight[rows])
 
     def draw(self, toys: Sequence[int], at: Array) -> BinnedBatch:
         prediction, bins = self.prediction, len(self.prediction.base)

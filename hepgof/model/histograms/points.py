@@ -153,7 +153,7 @@ class _InBins:
     values: Array
 
     def __call__(self, x: Array) -> Array:
-        return self.values[np.ravel_multi_index(tuple(self.lattice.locate(x)), self.lattice.shape)]
+        return self.values[self.lattice.index(x)]
 
 
 def _summed(values: Array, cells: Cells | None) -> Array:

@@ -48,6 +48,10 @@ class Lattice:
         """(axes, n): the nearest bin of (n, axes) values."""
         return np.array([np.searchsorted(e[1:-1], v, "right") for e, v in zip(self.edges, x.T, strict=True)])
 
+    def index(self, x: Array) -> Array:
+        """(n,): the same, among all bins in C order."""
+        return np.ravel_multi_index(tuple(self.locate(x)), self.shape)
+
     def span(self, axis: int, first: int, last: int) -> tuple[Any, Any]:
         """The outer edges of some bins in a row, or the names of the first and the last."""
         if names := self.categories[axis]:

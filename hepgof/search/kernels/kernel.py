@@ -3,26 +3,23 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
-import torch
 from scipy.optimize import brentq
 
-from hepgof.errors import HepgofError
 from hepgof.lazy import DropsCaches
 from hepgof.method import Description, Method, Statistic, Values
 from hepgof.model.base import Batch, Model
 from hepgof.numerics.device import check_device, serial_numpy, tensor
 from hepgof.numerics.scaling import typical_distances
 from hepgof.search.kernels.basis import KernelBasis
+from hepgof.search.kernels.function import KernelFunction
+from hepgof.search.kernels.published import PublishedNPLM
 from hepgof.search.points import PointFit, ScaledPoints
 from hepgof.search.set_aside import Search, SetAside
+from hepgof.search.settings import require_positive
 from hepgof.types import Array
-
-if TYPE_CHECKING:
-    from hepgof.search.kernels.published import PublishedNPLM
 
 _PENALTY = 0.5  # as a prior, it expects f to be of order 1
 _MOST_CENTERS = 600
@@ -64,10 +61,8 @@ class KernelNPLM(Method):
     @staticmethod
     def published(
         *, sigma: float, centers: int = 1000, penalty: float = 1e-6, device: str = "auto"
-    ) -> "PublishedNPLM":
+    ) -> PublishedNPLM:
         """The statistic of Letizia et al., on unscaled features. See `PublishedNPLM`."""
-        from hepgof.search.kernels.published import PublishedNPLM
-
         return PublishedNPLM(sigma, centers, penalty, device)
 
     @serial_numpy()
@@ -179,33 +174,3 @@ class KernelFits(Statistic, DropsCaches):
             )
             for kernel, alpha in zip(self.kernels, values.fitted, strict=True)
         ]
-
-
-@dataclass(frozen=True, eq=False)
-class KernelFunction:
-    """A fitted f, which takes events with all the reference's columns."""
-
-    features: list[int]
-    scale: Any
-    basis: KernelBasis
-
-    @classmethod
-    def of(cls, points: ScaledPoints, basis: KernelBasis, alpha: torch.Tensor) -> "KernelFunction":
-        """The function Φ α."""
-        combined = KernelBasis(basis.centers, basis.sigma, basis.transform @ alpha.cpu().numpy()[:, None])
-        return cls(points.features, points.scale, combined)
-
-    def __call__(self, x: Array) -> Array:
-        cpu = torch.device("cpu")
-        f = self.basis.on(cpu)
-        parts = tensor(self.scale(x[:, self.features]), cpu).split(4096)
-        return torch.cat([f(part)[:, 0] for part in parts]).double().numpy()
-
-
-def require_positive(**settings: Sequence[Any]) -> None:
-    """Refuse settings that are not positive numbers."""
-    for name, values in settings.items():
-        if not values or not all(isinstance(value, Real) and 0 < float(value) < np.inf for value in values):
-            raise HepgofError(
-                f"{name} must be a positive number, not {', '.join(map(repr, values)) or 'empty'}"
-            )

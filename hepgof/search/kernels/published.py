@@ -18,9 +18,10 @@ from hepgof.numerics.device import basis_memory, check_device, serial_numpy, ten
 from hepgof.numerics.minimise import Minimum, minimise
 from hepgof.search.columns import Columns
 from hepgof.search.kernels.basis import Functions, KernelBasis
-from hepgof.search.kernels.kernel import KernelFunction, require_positive
+from hepgof.search.kernels.function import KernelFunction
 from hepgof.search.kernels.sums import DenseSums, SparseSums, Whole
 from hepgof.search.points import ScaledPoints, Toys
+from hepgof.search.settings import require_positive
 
 MAX_CENTERS = 20_000
 _NODES_PER_WIDTH = 48

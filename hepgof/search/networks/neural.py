@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
-from numbers import Real
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -12,20 +11,21 @@ from torch import Tensor
 
 from hepgof.errors import HepgofError, suggest
 from hepgof.lazy import DropsCaches
-from hepgof.method import Description, Method, Statistic, Values
+from hepgof.method import Description, Method, Statistic, Throw, Values
 from hepgof.model.base import Batch, Model
 from hepgof.model.views.points import Points
 from hepgof.numerics.device import block_elements, check_device, tensor, workspace
 from hepgof.numerics.randomness import FIXED_SEED, stream
 from hepgof.numerics.scaling import Scaling
-from hepgof.search.kernels.kernel import require_positive
 from hepgof.search.networks.loss import NetworkLoss
 from hepgof.search.networks.network import Network, forward
+from hepgof.search.networks.selection import Steps, search_networks, selected
+from hepgof.search.networks.settings import checked_network, hidden_layers, is_whole
 from hepgof.search.networks.training import adam, levenberg_marquardt
 from hepgof.search.points import Scale, ScaledPoints
+from hepgof.search.settings import require_positive
 from hepgof.types import Array
 
-MAX_PARAMETERS = 1000
 MAX_STARTS = 64
 _OPTIMISERS = {"lm": (levenberg_marquardt, 500), "adam": (adam, 300_000)}  # each with its default steps
 _STARTS_IN_1D = 2
@@ -77,7 +77,7 @@ class NeuralNPLM(Method):
             )
         for name, most in (("steps", 10**8), ("starts", MAX_STARTS)):
             if (value := getattr(self, name)) is not None:
-                if not _whole(value, most):
+                if not is_whole(value, most):
                     raise HepgofError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}")
                 object.__setattr__(self, name, int(value))
 
@@ -98,39 +98,11 @@ class NeuralNPLM(Method):
         """The settings that a selection's toys depend on, apart from those that it selects."""
         return replace(self, layers=None, weight_clip=None, device="auto")
 
+    def tuned(self, model: Model, throw: Throw) -> "NeuralNPLM":
+        return selected(self, *search_networks(model, self, Steps(throw))) if self.needs_selection else self
+
     def freeze(self, model: Model) -> "NetworkFits":
-        if self.needs_selection:
-            # The one import against the package's order: selection throws toys, through the one toy loop.
-            from hepgof.studies.selection import select_on
-
-            return select_on(model, self).method.freeze(model)
         return NetworkFits(self, model.points())
-
-
-def hidden_layers(layers: Any) -> tuple[int, ...]:
-    """The widths as a tuple; a single number is one layer."""
-    widths = tuple(layers) if np.iterable(layers) else (layers,)
-    if not widths or not all(_whole(width, MAX_PARAMETERS) for width in widths):
-        raise HepgofError(
-            f"layers must be the hidden layers' widths, from 1 to {MAX_PARAMETERS}, such as (5, 5); "
-            f"not {layers!r}"
-        )
-    return tuple(map(int, widths))
-
-
-def checked_network(inputs: int, hidden: Sequence[int]) -> Network:
-    """The network, unless it is too large to train."""
-    network = Network.of(inputs, hidden)
-    if network.size > MAX_PARAMETERS:
-        raise HepgofError(
-            f"these layers have {network.size:,} parameters on {inputs} features, and the limit is "
-            f"{MAX_PARAMETERS:,}; use fewer or narrower layers"
-        )
-    return network
-
-
-def _whole(value: Any, most: int) -> bool:
-    return isinstance(value, Real) and 1 <= float(value) <= most and float(value) % 1 == 0
 
 
 class NetworkFits(Statistic, DropsCaches):

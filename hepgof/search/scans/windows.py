@@ -73,7 +73,7 @@ class BinWindows:
 
     def members(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Each point's row and bin."""
-        bins = np.ravel_multi_index(tuple(self.lattice.locate(x.cpu().numpy())), self.lattice.shape)
+        bins = self.lattice.index(x.cpu().numpy())
         return tensor(np.arange(len(x)), x.device, torch.int32), tensor(bins, x.device, torch.int32)
 
     def sums(self, bins: Tensor) -> Tensor:

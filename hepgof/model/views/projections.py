@@ -42,7 +42,6 @@ class Projection:
         weights: Array,
         reconstructed: Array | None = None,
         bins: Any = None,
-        anomalous: Array | None = None,
     ) -> "Projection":
         """Fill the histograms. `bins` is a number or edges; by default the values choose both."""
         edges = _edges(reference[:0] if data is None else data, reference, float(weights.sum()), bins)
@@ -54,8 +53,11 @@ class Projection:
             np.bincount(slots, weights, size),
             np.bincount(slots, weights**2, size),
             None if reconstructed is None else np.bincount(slots, reconstructed, size),
-            None if anomalous is None else np.bincount(_slots(edges, anomalous), minlength=size),
         )
+
+    def sums(self, values: Array, weights: Array) -> Array:
+        """Other weights, summed in these bins."""
+        return np.bincount(_slots(self.edges, values), weights, len(self.edges) + 1)
 
     @classmethod
     def of_bins(cls, region: str, histogram: Histogram, expected: Array, weight: Array) -> "Projection":
