@@ -8,8 +8,8 @@ from scipy import stats
 
 import hepgof
 from hepgof.cli import main
+from hepgof.inference import calibration as module
 from hepgof.report import plots
-from hepgof.studies import selection as module
 
 QUICK = hepgof.NeuralNPLM((2,), None, steps=30, starts=1)
 

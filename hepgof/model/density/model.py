@@ -89,7 +89,7 @@ class DensityModel(Density):
         return self
 
     def injection(self, source: Any, events: float, instead: bool) -> Injection:
-        like = Sample(np.zeros((1, len(self.labels))), names=self.labels)
+        like = Sample(self.quantile_sample(), names=self.labels)
         known = None if self.morphing.free else self._log_density
         return unbinned_injection(source, events, instead, like, known)
 
