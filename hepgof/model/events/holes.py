@@ -17,7 +17,7 @@ from hepgof.model.views.outside import Hole, Outside
 from hepgof.types import Array
 
 _AROUND = 10  # simulated events on each side of a gap, which show the weights and shifts there
-_WIDE = 5  # times the spacing around it; rounded data pile up in ordinary gaps, and are no hole
+_WIDE = 15  # times the spacing around it, as 1 gap in 70,000 is by chance; rounded data pile up in any gap
 _FAR = 0.1  # of the simulation's range: events further out than this are worth a note in any case
 _WORTH_A_LOOK = 0.01  # a chance, below which the data's own weights are drawn
 

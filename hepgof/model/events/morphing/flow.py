@@ -21,6 +21,7 @@ from hepgof.types import Array
 _NEIGHBOURS = 8  # that share the loss of an event, or show how far events move around it
 _MOST_COORDINATES = 8  # in which neighbours are sought; a k-d tree is slow in more
 _MOVED_COUNT = 3  # times as much as other columns in that distance, since shifts mostly follow their value
+_STEPS = 5  # of one σ each, as far as events are moved
 _JUMP = 30  # times the median shift: an event that goes further has changed its objects, and is a new one
 _DISCRETE = 20  # values, as in `Scaling`; a count cannot move by a fraction
 _COHERENT = 0.5  # correlation of neighbours' shifts, below which they are a smearing and have no mirror image
@@ -43,8 +44,7 @@ class Way:
 
     shift: Array  # (N, moved columns)
     gain: Array  # the relative change of the weight
-    loss: Array  # the share of the weight that a cut on something else takes in each unit of the shift
-    delay: Array  # the shift at which that loss begins
+    losses: Array  # (0 or 5, N): the share of the weight that other cuts take in each unit of the shift
     entrants: Entrants
 
 
@@ -64,7 +64,8 @@ class Flow(Effect):
     def apply(self, state: State, t: float) -> None:
         sign, a, row = 1 if t > 0 else -1, abs(t), state.row
         way, slot, shift = self.ways[sign], self.slots[sign], self.ways[sign].shift[row]
-        factor = np.maximum(1 + a * way.gain, 0) * np.maximum(1 - np.maximum(a - way.delay, 0) * way.loss, 0)
+        lost = np.clip(a - np.arange(len(way.losses)), 0, 1).astype(np.float32) @ way.losses
+        factor = np.maximum(1 + a * way.gain, 0) * np.maximum(1 - lost, 0)
         state.weights *= factor[row]
         for k, j in enumerate(self.columns):
             state.x[:, j] += a * shift[:, k]
@@ -176,7 +177,6 @@ class FlowBuilder:
 
     def _way(self, sign: int, leavers: Array, near: Array, cuts: list[Cut]) -> Way:
         shift, (x, weights, _) = self.shifts[sign], self.entered[sign]
-        loss, delay = np.zeros(len(self.x)), np.ones(len(self.x))
         around = self._nearest(self.x[leavers], self.process[leavers])
         hidden = np.ones(len(leavers), bool)
         for cut, k, depth, slab in self._at_cuts(self.x[leavers], shift[around], cuts):
@@ -188,21 +188,25 @@ class FlowBuilder:
             ends = self.x[crossed]
             ends[:, cut.column] += shift[crossed, k]
             hidden[slab != 0] &= ~cut.holds(ends)
-        self._spread(loss, around[hidden], self.weights[leavers[hidden]], self.present[sign])
-        loss[leavers[hidden]], delay[leavers[hidden]] = 1, 0
-        return Way(shift, self.gains[sign], loss, delay, self._entrants(x, weights, near, shift, cuts))
+        gone = leavers[hidden]
+        losses = self._losses(
+            self.x[gone], self.weights[gone], gone, shift[gone], self.rows & self.present[sign], 1
+        )
+        losses[:1, gone] = 1
+        return Way(shift, self.gains[sign], losses, self._entrants(x, weights, near, shift, cuts))
 
     def _mirrored(self, sign: int, leavers: Array, near: Array, cuts: list[Cut]) -> Way:
         """The other side: as many enter as left on this one, and the reverse."""
         shift, (x, weights, _) = -self.shifts[sign], self.entered[sign]
-        hidden, loss = np.ones(len(x), bool), np.zeros(len(self.x))
+        hidden = np.ones(len(x), bool)
         for _, _, _, slab in self._at_cuts(x, shift[near], cuts):
             hidden &= slab == 0
-        self._spread(loss, near[hidden], weights[hidden], self.rows)
+        like = near[hidden, 0]
+        losses = self._losses(x[hidden], weights[hidden], like, shift[like], self.rows, 0)
         around = self._nearest(self.x[leavers], self.process[leavers])
         entrants = self._entrants(self.x[leavers], self.weights[leavers], around, shift, cuts)
         gain = 1 / np.maximum(1 + self.gains[sign], 0.1) - 1
-        return Way(shift, gain, loss, np.zeros(len(self.x)), entrants)
+        return Way(shift, gain, losses, entrants)
 
     def _entrants(self, x: Array, weights: Array, near: Array, shift: Array, cuts: list[Cut]) -> Entrants:
         """Those that crossed a cut on a column fill the slab that the nominal's events leave behind them."""
@@ -228,11 +232,23 @@ class FlowBuilder:
             found.append((cut, k, np.copysign(depth, side), slab))
         return found
 
-    def _spread(self, loss: Array, near: Array, weights: Array, takers: Array) -> None:
-        """Add to each row's `loss` its share of these weights, which their neighbours `near` give up."""
-        sizes = (np.abs(self.weights) * takers)[near]
-        shares = weights / np.maximum(sizes.sum(axis=1), 1e-300) * sizes.any(axis=1)
-        np.add.at(loss, near, shares[:, None] * np.sign(self.weights[near]) * takers[near])
+    def _losses(
+        self, x: Array, weights: Array, like: Array, shift: Array, takers: Array, first: int
+    ) -> Array:
+        """Events at `x` cross a cut in the first step. In each later one, those a shift further back do.
+
+        The nearest of the `takers` give up that weight between them, from the step `first` on.
+        """
+        losses = np.zeros((_STEPS if len(x) else 0, len(self.x)), np.float32)
+        search = self._search(takers) if len(x) and takers.any() else None
+        for step in range(first, _STEPS):
+            if search is not None:
+                back = x.copy()
+                back[:, self.columns] -= step * shift
+                near = search(back, self.process[like], _NEIGHBOURS)
+                shares = weights / np.maximum(np.abs(self.weights[near]).sum(axis=1), 1e-300)
+                np.add.at(losses[step], near, shares[:, None] * np.sign(self.weights[near]))
+        return losses
 
     def _nearest(self, x: Array, process: Array) -> Array:
         return self._among_all(x, process, _NEIGHBOURS) if len(x) else np.empty((0, _NEIGHBOURS), np.intp)
