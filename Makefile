@@ -1,5 +1,5 @@
-# `make demo` and `make test` make their own environment. To pin a package: make demo PINS="torch==2.13.0"
-PYTHON ?= python3
+# `make demo` and `make test` make their own environment. To pin a package: make demo PINS="torch==2.11.0"
+PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 VENV ?= .venv
 PINS ?=
 BIN := $(VENV)/bin
@@ -22,7 +22,7 @@ lint: $(VENV)/.installed
 studies: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.false_alarms
 
-$(VENV)/.installed: pyproject.toml
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q $(PINS) -e ".[dev]"
+$(VENV)/.installed: pyproject.toml .python-version
+	$(PYTHON) -m venv --clear $(VENV)
+	$(BIN)/pip install -q --no-compile $(PINS) -e ".[dev]"
 	touch $@
