@@ -1,4 +1,4 @@
-"""The classifier two-sample test (Lopez-Paz and Oquab), and its variants."""
+"""The classifier two-sample test (Lopez-Paz and Oquab, arXiv:1610.06545), and its variants."""
 
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
@@ -16,12 +16,12 @@ from hepgof.numerics.scaling import Scaling, squared_distances, typical_distance
 from hepgof.types import Array
 
 _METRICS = ("accuracy", "auc")
-_CENTERS_PER_FEATURE = 24
-_MOST_CENTERS = 128
+_CENTERS_PER_FEATURE = 24  # 12 of each width
+_MOST_CENTERS = 128  # a limit on cost: every toy solves a matrix of about this size
 _WIDTHS = [0.15, 0.5]  # quantiles of the distance between reference events
 _RIDGE = 1e-3  # of the features' mean variance
 _LEVELS = 4096  # of the score, for the AUC
-_ROWS = 8192
+_ROWS = 8192  # events whose features are computed at once, in about 4 MB
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,9 @@ class C2ST(Method):
     """Train a classifier to tell the data from the reference, and score it. It tests the shape alone.
 
     The classifier is Fisher's discriminant on the features and on Gaussian kernels of two widths, with the
-    classes balanced. It is closed in form, so every toy trains its own.
+    classes balanced. It is closed in form, so every toy trains its own: the score is a · φ(x), with
+    a = (Σ_data + Σ_reference)⁻¹ (mean φ of the data - that of the reference). Either metric is 1/2 for a
+    guess. In sample it lies above that under the null too, so its p-value comes from toys alone.
 
     Args:
         metric: The balanced "accuracy", or the "auc" of the ROC curve.

@@ -26,7 +26,7 @@ from hepgof.model.build import build_model
 from hepgof.numerics.randomness import seed_from
 from hepgof.types import Array, Progress
 
-MAX_TOYS = 100_000_000
+MAX_TOYS = 100_000_000  # their table takes 2.1 GB for each channel
 
 
 @dataclass(eq=False, repr=False)

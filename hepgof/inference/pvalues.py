@@ -23,12 +23,14 @@ class Rank:
 
     @property
     def pvalue(self) -> float:
-        """Exact for any number of toys, and never 0."""
+        """(k + 1) / (n + 1), for k of n toys. It is never 0, and its level holds for any n if the data
+        are exchangeable with the toys. Phipson and Smyth, Stat. Appl. Genet. Mol. Biol. 9 (2010) 39.
+        """
         return (self.exceeding + 1) / (self.toys + 1)
 
     @property
     def interval(self) -> tuple[float, float]:
-        """The 68% Clopper-Pearson interval for the p-value that endless toys would give."""
+        """The 68% interval for the p-value of endless toys. Clopper and Pearson, Biometrika 26 (1934) 404."""
         k, n = self.exceeding, self.toys
         low = float(special.betaincinv(k, n - k + 1, 0.1587)) if k else 0.0
         high = float(special.betaincinv(k + 1, n - k, 0.8413)) if k < n else 1.0
@@ -36,7 +38,7 @@ class Rank:
 
 
 def significance(pvalue: float, toys: int | None = None) -> float:
-    """The one-sided Z. A toy p-value of 1 is taken half a toy lower, so that Z stays finite."""
+    """The one-sided Z = Φ⁻¹(1 - p). A toy p-value of 1 is taken half a toy lower, so that Z stays finite."""
     return round(float(-special.ndtri(min(pvalue, 1 - 0.5 / (toys + 1)) if toys else pvalue)), 12) + 0.0
 
 
@@ -44,7 +46,9 @@ def rank(observed: Array, null: Array, shares: Array | None = None) -> Rank:
     """Rank the data's C statistics among the toys' (B, C), with one global p-value for all channels.
 
     Rows are ranked by Σ sqrt(share / p) over the channels. One small p dominates that sum, and several
-    moderate ones add up. The data are treated as one more toy throughout, so the p-value is exact.
+    moderate ones add up. The data are treated as one more toy throughout, so the p-value is exact
+    however the channels depend on each other. The sum is a generalised mean of p-values, as in Vovk and
+    Wang, Biometrika 107 (2020) 791.
     """
     failed = np.isnan(null).any(axis=1)
     rows = np.vstack([observed, null[~failed]])
@@ -111,7 +115,8 @@ class ChiSquare:
 def fit_chi_square(null: Array) -> ChiSquare | None:
     """A χ² that describes these toys, in the bulk and in their tail, or None.
 
-    It is the plain χ² with their mean if that fits, and else one with their first three moments.
+    It is the plain χ² with their mean if that fits, and else one with their first three moments
+    (Pearson, Biometrika 46 (1959) 364): ndof = 8 / skew². Beyond the largest toy it is an extrapolation.
     """
     null = np.sort(null[np.isfinite(null)])
     if len(null) < _FEWEST_TO_FIT or not (mean := null.mean()) > 0 or not (width := null.std()) > 0:

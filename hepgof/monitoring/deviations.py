@@ -6,7 +6,7 @@ With n events in a batch and N in the reference, m = 1 / (1/n + 1/N) is the effe
 
 has the variance λ + m s, where λ is that of one event and s that between good runs. A channel's statistic is
 Σ u² / (λ + m s + 1/m). For s = 0 and a kernel's eigenfunctions, that is NPLM's t to second order in f, at a
-penalty of 1.
+penalty of 1 (Grosso et al., arXiv:2303.05413). It assumes that events are independent within a run.
 """
 
 from dataclasses import dataclass, replace

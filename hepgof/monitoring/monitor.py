@@ -19,8 +19,8 @@ from hepgof.monitoring.verdict import DEFAULT_FALSE_ALARM, DEFAULT_MIN_EVENTS, V
 from hepgof.numerics.randomness import seed_from, stream
 from hepgof.types import Array, Progress
 
-MAX_FEATURES = 100
-MAX_TOYS = 1_000_000
+MAX_FEATURES = 100  # their pairs, each with a term of its own, are then 4950
+MAX_TOYS = 1_000_000  # enough for a false-alarm rate of 1 in 100,000
 _FEWEST_GOOD = 1000  # events in all good runs
 _FEWEST_RUNS = 5  # from which a spread is estimated
 _MOST_POOLED = 100_000  # events that toys are drawn from; the reference's means come from all

@@ -13,6 +13,7 @@ from hepgof.lazy import DropsCaches
 from hepgof.numerics.scaling import squared_distances, typical_distances
 from hepgof.types import Array
 
+# Quantiles that double from 1/1024 to 1/64, at each end of 32 equal cells.
 _TAILS = 2.0 ** -np.arange(10, 5, -1)
 _LEVELS = np.concatenate([[0], _TAILS, np.arange(1, 32) / 32, 1 - _TAILS[::-1], [1]])
 _SPIKE = 0.005  # a value that this share of events have gets a cell of its own

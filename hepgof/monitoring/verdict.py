@@ -11,8 +11,8 @@ from hepgof.inference.pvalues import significance
 from hepgof.inference.result import FORMAT_VERSION, plain
 from hepgof.inputs.sample import Sample
 
-DEFAULT_FALSE_ALARM = 0.01
-DEFAULT_MIN_EVENTS = 100
+DEFAULT_FALSE_ALARM = 0.01  # one good batch in 100, which 1000 toys resolve
+DEFAULT_MIN_EVENTS = 100  # a share of such a batch is known to 5% at worst
 Status = Literal["ok", "alarm", "could not test"]
 
 

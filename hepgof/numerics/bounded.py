@@ -5,8 +5,8 @@ import numpy as np
 from hepgof.numerics.minimise import Minimum, Objective, quasi_newton_step
 from hepgof.types import Array
 
-_MEMORY = 20
-_MOST_STEPS = 600
+_MEMORY = 20  # past steps; the most that Nocedal and Wright advise
+_MOST_STEPS = 600  # a limit on cost; a problem that reaches it is marked as not converged
 _NEAR = 1e-4  # errors from a limit, within which a parameter that presses on it is put on it
 _PATIENCE = 15  # steps without a gain, which shorten a step by 0.3¹⁵ = 1e-8
 

@@ -6,6 +6,8 @@ With h = f(x) + log r(x; ν), where f = Φ α, the loss is
 
 The mass m is the weight w where weights are positive, which gives NPLM's loss. With negative weights it is
 |w| times the local mean sign: as good an estimate of the integral, and one that keeps the loss convex.
+The sums stand for integrals only where the reference has many events within the reach of f; toys carry the
+rest. D'Agnolo and Wulzer, arXiv:1806.02350; with nuisances, D'Agnolo et al., arXiv:2111.13633.
 """
 
 from collections.abc import Iterable

@@ -1,4 +1,7 @@
-"""L-BFGS for many small problems at once, on numpy arrays or torch tensors."""
+"""L-BFGS for many small problems at once, on numpy arrays or torch tensors.
+
+Liu and Nocedal, Math. Program. 45 (1989) 503. It finds a local minimum of a smooth function.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-_MEMORY = 12
-_MOST_STEPS = 300
+_MEMORY = 12  # past steps; Nocedal and Wright (Numerical Optimization, 7.2) advise 3 to 20
+_MOST_STEPS = 300  # a limit on cost; a problem that reaches it is marked as not converged
 
 Objective = Callable[[Any, Any], tuple[Any, Any]]
 

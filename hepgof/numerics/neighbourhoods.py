@@ -10,7 +10,10 @@ _PROBE = 4096  # events that choose each cut
 
 
 def effective_size(weights: Array) -> float:
-    """(Σw)² / Σw²: how many unweighted events are as precise. It is 0 unless the sum is positive."""
+    """(Σw)² / Σw²: how many unweighted events are as precise. It is 0 unless the sum is positive.
+
+    It holds for sums of independent events. Kish, Survey Sampling (1965).
+    """
     total = float(weights.sum())
     return total**2 / float(weights @ weights) if total > 0 else 0.0
 

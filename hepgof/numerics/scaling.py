@@ -7,7 +7,7 @@ import numpy as np
 from hepgof.types import Array
 
 _DISCRETE = 20  # a feature with this many distinct values or fewer is scaled by rank
-_TURNS = (2 * np.pi, 360.0)
+_TURNS = (2 * np.pi, 360.0)  # in radians and in degrees
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,7 +25,7 @@ from hepgof.report.style import (
 from hepgof.studies.explain import Explanation, Quantity, values_of
 from hepgof.types import Array
 
-_MOST_FEATURES = 20
+_MOST_FEATURES = 20  # bars that fit on a page
 _POINTS: Any = {"fmt": "o", "color": "black", "markersize": 3.5, "linewidth": 1}
 _LINE: Any = {"baseline": None, "color": RED, "linewidth": 1.6}
 _BAND: Any = {"fill": True, "facecolor": "none", "edgecolor": GREY, "hatch": "/////", "linewidth": 0}

@@ -11,8 +11,8 @@ from hepgof.inference.result import Result
 from hepgof.report.style import BLUE, GREY, PALE, RED, literal, new_axes, styled
 from hepgof.types import Array
 
-_MOST_PULLS = 30
-_MOST_CORRELATED = 15
+_MOST_PULLS = 30  # rows that fit on a page
+_MOST_CORRELATED = 15  # rows of a matrix whose numbers can still be read
 
 
 def null_distribution(result: Result, *, ax: Axes | None = None) -> Axes:

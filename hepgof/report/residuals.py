@@ -15,7 +15,7 @@ from hepgof.report.style import BLUE, GREY, literal, new_axes, styled, two_panel
 from hepgof.types import Array
 
 _MOST_DRAWN = 150  # bins in one row; of more, those around the largest residual
-_MOST_LABELS = 60
+_MOST_LABELS = 60  # that fit along an axis
 _LEVEL = 60  # characters of labels that fit side by side
 
 

@@ -12,7 +12,7 @@ from hepgof.report.style import PALE, StyledFigure, literal, new_axes, plain_log
 from hepgof.studies.closure import Closure, ClosureCase
 from hepgof.studies.sensitivity import Outcome, Sensitivity
 
-_MOST_CASES = 6
+_MOST_CASES = 6  # that one plot can tell apart
 
 
 @styled

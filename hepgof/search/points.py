@@ -22,7 +22,7 @@ from hepgof.search.kernels.basis import KernelBasis
 from hepgof.types import Array
 
 Scale = Callable[[Array], Array]
-_OUTLINE = 2000
+_OUTLINE = 2000  # points in each part; over three for each centre of the largest default basis
 
 
 class ScaledPoints(DropsCaches):

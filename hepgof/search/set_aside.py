@@ -16,7 +16,7 @@ from hepgof.search.points import ScaledPoints
 from hepgof.types import Array
 
 _CANDIDATES = 4000  # events among which centres are chosen
-_MOST_NODES = 20_000
+_MOST_NODES = 20_000  # a limit on cost; a wider range gets a coarser grid
 
 
 @dataclass(frozen=True)

@@ -156,7 +156,10 @@ class _Search:
         return (int(low[best]), int(high[best])), float(deviance[best]), float(cost[best])
 
     def _deviance(self, observed: Array, expected: Array, variance: Array) -> Array:
-        """-2 log of the likelihood ratio for two Poisson counts, the prediction's being its effective one."""
+        """-2 log of the likelihood ratio for two Poisson counts, the prediction's being its effective one.
+
+        It is the t of `Scan` (Li and Ma, ApJ 272 (1983) 317), with one more simulated event in the weight.
+        """
         expected = np.maximum(expected, 0)
         ratio = (expected + self.typical) / (np.maximum(variance, self.least * expected) + self.typical**2)
         mean = (observed + ratio * expected) / (1 + ratio)

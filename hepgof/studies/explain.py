@@ -23,7 +23,7 @@ Quantity = str | Callable[[Mapping[str, Array]], Any]
 Function = Callable[[Array], Array]
 _LARGEST = 100.0  # of |f|, which nothing bounds where the simulation has no events
 _SAW_IT = 0.025  # the local p-value, about 2σ, below which a channel's fit is more than noise
-_MOST_WINDOWS = 12
+_MOST_WINDOWS = 12  # spectators that are searched; as many as the report plots
 _PROBES = 3000  # events on which the features are ranked
 
 

@@ -19,7 +19,7 @@ from hepgof.studies.sensitivity import Outcome, sensitivity
 
 _LARGEST = 10_000  # by default
 _SPARE = 5  # true events needed for each one tested
-_FEWEST = 10
+_FEWEST = 10  # events in a sample; fewer have no shape to test
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -117,7 +117,7 @@ def pivoted_centers(x: Array, sigma: float, most: int, enough: float, rng: np.ra
     """Centres that cover the events and their tails, by randomly pivoted Cholesky in blocks.
 
     Each is drawn in proportion to how badly the earlier ones cover it. It stops at `most` centres, or when
-    the mean uncovered share is below `enough`.
+    the mean uncovered share is below `enough`. Chen, Epperly, Tropp and Webber, arXiv:2207.06503.
     """
     most = min(most, len(x))
     factor, uncovered = np.empty((most, len(x))), np.ones(len(x))

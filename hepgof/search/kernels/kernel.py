@@ -22,10 +22,10 @@ from hepgof.search.settings import require_positive
 from hepgof.types import Array
 
 _PENALTY = 0.5  # as a prior, it expects f to be of order 1
-_MOST_CENTERS = 600
+_MOST_CENTERS = 600  # four for each of the degrees of freedom below
 _MOST_DOF = 150  # beyond this many effective degrees of freedom, the penalty rises
-_DROPPED = 0.03
-_NODES_PER_WIDTH = 24
+_DROPPED = 0.03  # of the null's width: what the eigenfunctions that are left out may add to t
+_NODES_PER_WIDTH = 24  # linear interpolation then misses a kernel by 1 / (8 × 24²) of its height
 
 
 @dataclass(frozen=True)

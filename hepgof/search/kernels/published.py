@@ -23,9 +23,9 @@ from hepgof.search.kernels.sums import DenseSums, SparseSums, Whole
 from hepgof.search.points import ScaledPoints, Toys
 from hepgof.search.settings import require_positive
 
-MAX_CENTERS = 20_000
-_NODES_PER_WIDTH = 48
-_TOLERANCE = 0.01
+MAX_CENTERS = 20_000  # their kernel matrix then takes 3.2 GB
+_NODES_PER_WIDTH = 48  # linear interpolation then misses a kernel by 1 / (8 × 48²) of its height
+_TOLERANCE = 0.01  # in the quadratic that gives α, which is on the scale of t
 _DROPPED = 0.015  # smaller than for the converged fit: this t counts a silenced direction 2.4 times
 
 

@@ -26,12 +26,12 @@ from hepgof.search.points import Scale, ScaledPoints
 from hepgof.search.settings import require_positive
 from hepgof.types import Array
 
-MAX_STARTS = 64
+MAX_STARTS = 64  # a limit on cost: each start is a whole fit of every toy
 _OPTIMISERS = {"lm": (levenberg_marquardt, 500), "adam": (adam, 300_000)}  # each with its default steps
-_STARTS_IN_1D = 2
+_STARTS_IN_1D = 2  # one smooth and one steep; on a grid the second is cheap
 _LINEAR = 10.0  # widths; a network needs no centres out there, so it compresses tails later than a kernel
 _NODES_PER_RISE = 4  # of the grid, in the distance over which the steepest unit's input changes by 1
-_MOST_NODES = 8192
+_MOST_NODES = 8192  # beyond this, a grid saves little over the events themselves
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from hepgof.search.networks.settings import checked_network, hidden_layers
 from hepgof.types import Array
 
 Settings = Any
+# Of the papers' sizes, with one smaller and one larger.
 CANDIDATES = ((2,), (4,), (5, 5), (5, 5, 5), (10, 10))
 _EVENTS_PER_PARAMETER = 100  # the default candidates are those that have as many, and always the smallest
 _CLIPS = 0.02, 64.0  # wide around the papers' clips, which are of order 1 to 10

@@ -9,7 +9,7 @@ from hepgof.numerics.device import tensor
 from hepgof.search.networks.loss import NetworkLoss
 
 _WINDOW = 10  # steps between looks at convergence, which is judged over two such windows
-_FIRST_DAMPING = 10.0
+_FIRST_DAMPING = 10.0  # high, since the initial weights are far from any minimum
 _ROUNDS = 5  # of the active set, in one step
 _RELEASING = 2  # the first rounds, in which a parameter may leave its bound
 
@@ -34,6 +34,7 @@ def levenberg_marquardt(loss: NetworkLoss, start: Tensor, clip: float, steps: in
     """Damped Gauss-Newton steps within the box. Fits that have converged leave the batch.
 
     The loss and its gradient are exact, so the sample behind the matrix affects only the path.
+    Marquardt, J. SIAM 11 (1963) 431.
     """
     limit = _limits(loss, start, clip)
     x = start.clamp(-limit, limit)
@@ -72,7 +73,7 @@ def levenberg_marquardt(loss: NetworkLoss, start: Tensor, clip: float, steps: in
 def adam(loss: NetworkLoss, start: Tensor, clip: float, steps: int) -> Trained:
     """Full-batch Adam with Keras's defaults, clipping after each epoch, for exactly `steps` epochs.
 
-    Convergence is judged over the last tenth of them.
+    Convergence is judged over the last tenth of them. Kingma and Ba, arXiv:1412.6980.
     """
     limit = _limits(loss, start, clip)
     x, mean, square = start.clamp(-limit, limit), torch.zeros_like(start), torch.zeros_like(start)

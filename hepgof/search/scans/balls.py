@@ -13,14 +13,14 @@ from hepgof.numerics.scaling import typical_distances
 from hepgof.search.set_aside import SetAside
 from hepgof.types import Array
 
-_CENTERS = 500
+_CENTERS = 500  # at the largest size, their balls hold each event about eight times
 _LARGEST = 1 / 64  # the share of the events in the largest ball
 _FEW_BALLS = 1 / 4  # the same, where balls are few or on a grid
 _SMALL = 1 / 400  # the same, for the many small balls; together they hold each event about ten times
-_SMALL_CENTERS = 4000
+_SMALL_CENTERS = 4000  # ten times 1 / _SMALL
 _SMALL_FEATURES = range(2, 9)  # with more, events lie so far apart that the large balls do as well
 _LONG = 3.3  # widths to the outermost 0.2% of events; a Gaussian has 2.9
-_PAIRED = 4
+_PAIRED = 4  # the most long tails that are also taken in pairs, of which there are then 6
 
 
 @dataclass(frozen=True, eq=False)

@@ -64,6 +64,7 @@ class TailScan(Search):
     """The largest likelihood ratio for an excess beyond a threshold in the reference's long tails.
 
     That is where heavier or harder processes show. It asks few questions, so its trials factor is small.
+    On a histogram, every bin edge in the longer tail of each axis is a threshold.
 
     Args:
         device: "auto", "cpu" or "cuda".
