@@ -139,7 +139,8 @@ class ScaledPoints(DropsCaches):
         if (shares := batch.shares) is not None:
             data, mean = batch.data() * shares, batch.reference() * shares
             pooled = mean + (1 - shares) * (data - mean)  # not 0 where only the data have events
-            return Weights(*(put(np.stack([*map(self.summed, part)])) for part in (data, mean, pooled)))
+            parts = [put(np.stack([*map(self.summed, part)])) for part in (data, mean, pooled)]
+            return Weights(parts[0], parts[1], parts[2])
         yields = put(batch.reference(self.cells, "yields"))
         signed = put(batch.reference(self.cells)) if self.view.signed else yields
         return Weights(put(batch.data(self.cells)), signed, yields)

@@ -132,8 +132,8 @@ class BinToys(PointBatch):
     def prediction(self) -> Array:
         return self.mean
 
-    @cached_property
-    def counts(self) -> Array:  # type: ignore[override]
+    @property
+    def counts(self) -> Array:
         return self.observed.sum(axis=1)
 
     @property

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from hepgof.errors import HepgofError
 from hepgof.model.batch import Batch
 from hepgof.model.cells import Cells
 from hepgof.model.response import Response
@@ -22,8 +23,16 @@ class PointBatch(Batch, ABC):
 
     at: Array  # the response's parameters, from which fits start
     extra: Ragged | None = None  # data events that are not among the points
-    events: Ragged  # each toy's data, with all columns; see `Points.require_events`
-    counts: Array  # how many they are
+
+    @property
+    def events(self) -> Ragged:
+        """Each toy's data, with all columns. `Points.require_events` says beforehand if they are known."""
+        raise HepgofError("this method needs events, not a histogram; use Deviance or LocalScan")
+
+    @property
+    @abstractmethod
+    def counts(self) -> Array:
+        """(B,): the number of data events."""
 
     @abstractmethod
     def data(self, cells: Cells | None = None) -> Array:

@@ -91,7 +91,7 @@ class Steps:
         if (key := (layers, clip, number, toys)) not in self.known:
             statistic = method.freeze(model)
             values = self.throw(model, statistic, range(number * toys, (number + 1) * toys))
-            t, converged = values.statistic[:, 0], np.ravel(values.converged)
+            t, converged = values.statistic[:, 0], np.asarray(values.converged)[:, 0]
             if failed := int(np.isnan(t).sum()):
                 raise HepgofError(f"the fit failed in {failed} of {toys} toys; is a nuisance redundant?")
             self.known[key] = Trial(layers, statistic.network.size, clip, t, converged)
