@@ -46,12 +46,17 @@ class Statistic(ABC):
     matched: bool = False  # its null depends on the reference's size, so the data get the toys' size too
     extrapolate: bool = False  # a χ² fitted to its toys may give the asymptotic p-value
     reproducible: bool = True  # a toy's statistic is the same, within rounding, on any machine
-    batch_size: int | None = None  # the most toys that it can hold at once
-    on_gpu: bool = False
+    batch_size: int | None = None  # the most toys that it can hold at once on a CPU
+    device: str | None = None  # the torch device that it asks for, which each machine finds for itself
 
     @abstractmethod
     def __call__(self, batch: Any) -> Values:
         """The statistics of a batch from the model that it was frozen on."""
+
+    @property
+    def wants_gpu(self) -> bool:
+        """Whether it would use a GPU where there is one."""
+        return self.device not in (None, "cpu")
 
     def describe(self, batch: Batch, values: Values) -> list[Description]:
         """More about the observed data, for each channel."""

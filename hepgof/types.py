@@ -1,9 +1,9 @@
 """Type aliases."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-Progress: TypeAlias = Callable[[int, int], None]  # called with (done, total)
+type Array = np.ndarray[Any, np.dtype[Any]]
+type Progress = Callable[[int, int], None]  # called with (done, total)

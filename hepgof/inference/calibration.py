@@ -10,6 +10,7 @@ import numpy as np
 
 from hepgof.errors import HepgofError
 from hepgof.inference.far_tail import Pursuit, checked_significance, needs_following, with_tail
+from hepgof.inference.gpus import driving
 from hepgof.inference.judging import distinct, judge, with_hole_bound, with_holes
 from hepgof.inference.recommended import recommended_methods, suited_to
 from hepgof.inference.result import Result, Tail
@@ -23,6 +24,7 @@ from hepgof.lazy import DropsCaches
 from hepgof.method import Method, Statistic, Values
 from hepgof.model.base import Model, Observation
 from hepgof.model.build import build_model
+from hepgof.numerics.precision import full_precision
 from hepgof.numerics.randomness import seed_from
 from hepgof.types import Array, Progress
 
@@ -90,15 +92,17 @@ class Calibration(DropsCaches):
         if tail is None:
             suited = self._for(data)
             methods = dict(zip(suited.names, suited.methods, strict=True))
-            tail = Pursuit(result, suited.model, methods, data).follow(limit, executor, progress)
+            with driving(executor, wants_gpu=False):  # the plain toys have started its workers
+                tail = Pursuit(result, suited.model, methods, data).follow(limit, executor, progress)
         followed = with_tail(result, tail, limit)
         return replace(beyond, tail=tail) if beyond.pvalue < followed.pvalue else followed
 
     def _plain(self, data: Any, executor: Any, progress: Progress | None) -> Result:
         observation = self._observe(data)
         job = self._job_on(observation.model, observation.at)
-        null, notes = self._null(job, observation.reason, executor, progress)
-        result = judge(self.names, job.statistics, observation, null)
+        with driving(executor, job.wants_gpu):
+            null, notes = self._null(job, observation.reason, executor, progress)
+            result = judge(self.names, job.statistics, observation, null)
         result = replace(result, notes=(*result.notes, *notes))
         searches = any(method.unbounded for method in self.methods)
         outside = observation.model.outside(observation.batch) if searches else None
@@ -235,6 +239,7 @@ class Calibration(DropsCaches):
         methods = suited_to(data, self.reference, self.methods)
         return self if methods is self.methods else replace(self, methods=methods, thrown=None)
 
+    @full_precision()
     def _frozen_on(self, model: Model) -> list[Statistic]:
         return [method.tuned(model, spare_toys).freeze(model) for method in self.methods]
 

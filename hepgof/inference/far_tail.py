@@ -121,7 +121,7 @@ def _ascent(climb: Climb, levels: int, executor: Any) -> Iterator[list[Chain]]:
     for _ in range(levels):
         if not (going := [k for k, group in enumerate(groups) if group.going]):
             return
-        for j, group in map_blocks(executor, job, [groups[k] for k in going], climb.statistic.on_gpu):
+        for j, group in map_blocks(executor, job, [groups[k] for k in going], climb.statistic.wants_gpu):
             groups[going[j]], chains[going[j]] = group, deepcopy(group.chains)
             yield [chain for part in chains for chain in part]
 

@@ -14,6 +14,7 @@ from hepgof.inference.pvalues import less_a_tie
 from hepgof.method import Statistic
 from hepgof.model.base import Model
 from hepgof.numerics.drifting import Drifting, Numbers
+from hepgof.numerics.precision import full_precision
 from hepgof.numerics.randomness import stream
 from hepgof.types import Array
 
@@ -69,6 +70,7 @@ class Climb:
     observed: float
     floor: float
 
+    @full_precision()
     def __call__(self, group: Group) -> Group:
         """The group, one level higher."""
         waiting = group.going

@@ -2,13 +2,18 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from hepgof.errors import HepgofError
 from hepgof.inference.executors import map_blocks
+from hepgof.inference.gpus import driving, room
+from hepgof.lazy import DropsCaches
 from hepgof.method import Statistic, Values
 from hepgof.model.base import Batch, Model
+from hepgof.numerics.precision import full_precision
 from hepgof.types import Array, Progress
 
 _STORED = ("statistic", "standard", "delta", "converged")
@@ -60,7 +65,7 @@ class Table:
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class Job(DropsCaches):
     """Everything that turns toy numbers into statistics."""
 
     model: Any  # a `Model`, or anything else with its `draw` and `batch_size`
@@ -68,20 +73,40 @@ class Job:
     at: Array
     injection: Callable[[Model, Batch], Batch] | None = None  # changes each batch's data
 
-    @property
+    @cached_property
     def batch_size(self) -> int:
-        """The most toys that the model and every method can hold at once."""
-        return min([self.model.batch_size, *(s.batch_size for s in self.statistics if s.batch_size)])
+        """The most toys that the model and every method can hold at once on this machine."""
+        rooms = [room(statistic.device) for statistic in self.statistics]
+        sizes = [
+            s.batch_size * times for s, times in zip(self.statistics, rooms, strict=True) if s.batch_size
+        ]
+        return min([self.model.batch_size * min(rooms), *sizes])
+
+    @property
+    def wants_gpu(self) -> bool:
+        """Whether a method would use a GPU where there is one."""
+        return any(statistic.wants_gpu for statistic in self.statistics)
 
     def __call__(self, toys: range) -> Table:
-        """The statistics of these toys."""
+        """The statistics of these toys. Where memory runs out, batches become smaller."""
         # Once glibc has freed a block this large, it keeps a batch's memory for the next and does not map
         # it anew, which would double the cost of a cheap toy. The block is never touched.
         np.empty(4_000_000)
-        return Table.join(
-            [self.measure(self.model.draw(part, self.at)) for part in split(toys, self.batch_size)]
-        )
+        tables = []
+        while toys:
+            part = part_of(toys, 0, -(-len(toys) // self.batch_size))
+            try:
+                tables.append(self.measure(self.model.draw(part, self.at)))
+                toys = toys[len(part) :]
+            except (MemoryError, RuntimeError) as error:
+                if not isinstance(error, MemoryError) and type(error).__name__ != "OutOfMemoryError":
+                    raise
+                if len(part) == 1:
+                    raise HepgofError("there is not enough memory for one toy; free some") from None
+                vars(self)["batch_size"] = len(part) // 2
+        return Table.join(tables)
 
+    @full_precision()
     def measure(self, batch: Batch) -> Table:
         """The statistics of one batch."""
         batch = self.injection(self.model, batch) if self.injection else batch
@@ -90,14 +115,18 @@ class Job:
 
 def throw(job: Job, toys: range, executor: Any = None, progress: Progress | None = None) -> Table:
     """The statistics of these toys, in order, here or on an executor's workers."""
+    with driving(executor, job.wants_gpu):
+        return _throw(job, toys, executor, progress)
+
+
+def _throw(job: Job, toys: range, executor: Any, progress: Progress | None) -> Table:
     results: Iterator[tuple[int, Table]]
     if executor is None:
         blocks = split(toys, job.batch_size)
         results = ((k, job(block)) for k, block in enumerate(blocks))
     else:
         blocks = split(toys, max(min(job.batch_size, -(-len(toys) // 8)), -(-len(toys) // 256)))
-        on_gpu = any(statistic.on_gpu for statistic in job.statistics)
-        results = map_blocks(executor, job, blocks, on_gpu=on_gpu)
+        results = map_blocks(executor, job, blocks, on_gpu=job.wants_gpu)
     tables, done = {}, 0
     for k, table in results:
         tables[k] = table

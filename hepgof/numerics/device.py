@@ -10,10 +10,13 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 from hepgof.errors import HepgofError
+from hepgof.numerics.placement import TOYS_ELSEWHERE
 
 PANEL = 128  # columns in each product, where a triangle is computed in parts
-_CPU_WORKSPACE = 2**30  # bytes for one batch of toys
+WORKSPACE = 2**30  # bytes for one batch of toys on a CPU, for which methods state their batch's size
 _CPU_BASIS = 2**32  # bytes of one method's basis that are kept; the rest is computed again on each pass
+_KEPT = 0.4  # the share of a GPU's free memory for all methods' bases together; batches get as much
+_GPU_OVERHEAD = 3  # a GPU also holds the numbers that draw a toy, and each toy's weights twice
 
 
 def check_device(name: str) -> None:
@@ -29,22 +32,29 @@ def find_device(name: str) -> torch.device:
     gpus = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
     device = torch.device(name if name != "auto" else "cuda" if gpus else "cpu")
     if device.type == "cuda" and (device.index or 0) >= gpus:
+        if TOYS_ELSEWHERE.get():
+            return torch.device("cpu")
         raise HepgofError(
             f"device={name!r} was asked for, but torch finds {gpus} GPUs here; use 'cpu' or 'auto'"
         )
     return device
 
 
-def workspace(device: torch.device) -> int:
-    """Bytes that one batch of toys may take."""
-    return (
-        _CPU_WORKSPACE if device.type == "cpu" else torch.cuda.get_device_properties(device).total_memory // 6
-    )
+def batch_factor(device: torch.device) -> int:
+    """How many of a CPU's batches fit on the device at once."""
+    return 1 if device.type == "cpu" else max(1, int(_KEPT * _budget(device)) // (_GPU_OVERHEAD * WORKSPACE))
 
 
 def basis_memory(device: torch.device) -> int:
-    """Bytes that a method may keep between batches."""
-    return _CPU_BASIS if device.type == "cpu" else torch.cuda.get_device_properties(device).total_memory // 4
+    """Bytes that a method may keep between batches. On a GPU, that is what the others have left."""
+    if device.type == "cpu":
+        return _CPU_BASIS
+    return max(0, int(2 * _KEPT * _budget(device)) - torch.cuda.memory_allocated(device)) // 2
+
+
+def _budget(device: torch.device) -> int:
+    """The GPU's memory that other processes leave to this one."""
+    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
 
 
 def block_elements(device: torch.device) -> int:

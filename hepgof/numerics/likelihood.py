@@ -75,9 +75,9 @@ class Likelihood:
             slopes += change @ columns
         return value, slopes
 
-    def fit(self, start: Any, inverse: Any) -> Minimum:
-        """The minimum, from `start` and a guess of the inverse Hessian."""
-        first = None if start.any() else replace(self, blocks=())(start, None)  # at h = 0 the integral is 0
+    def fit(self, start: Any, inverse: Any, at_zero: bool = False) -> Minimum:
+        """The minimum, from `start` and a guess of the inverse Hessian. `at_zero`, the integral is 0."""
+        first = replace(self, blocks=())(start, None) if at_zero else None
         return minimise(self.xp, self, start, inverse, TOLERANCE, first)
 
 

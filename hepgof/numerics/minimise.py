@@ -58,13 +58,14 @@ def minimise(
         stuck = length < 1e-8
         done.converged[rows] = finished | (stuck & (-slope < 1e-4 * abs(value) + 10 * tolerance))
         going = ~(finished | stuck) & xp.isfinite(slope)
-        if not going.all():
+        going = xp.argwhere(going)[:, 0]  # the one wait for a GPU in each step
+        if not len(going):
+            break
+        if len(going) < len(rows):
             rows, x, value, gradient, direction, slope, length = (
                 part[going] for part in (rows, x, value, gradient, direction, slope, length)
             )
             history = [(s[going], y[going], rho[going]) for s, y, rho in history]
-            if not len(rows):
-                break
         step = length[:, None] * direction
         new_value, new_gradient = objective(x + step, None if len(rows) == len(done.x) else rows)
         better = (new_value <= value + 1e-4 * length * slope) & xp.isfinite(new_gradient.sum(1))

@@ -18,7 +18,7 @@ def fit_cost(cost: Any, start: Mapping[str, float], limits: Mapping[str, Any]) -
         raise HepgofError("the cost's parameters need names: those of the nuisances that it measures")
     for name in {*start, *limits} - set(names):
         raise HepgofError(f"the cost has no parameter {name!r}; {suggest(name, names)}")
-    minuit = Minuit(cost, **{name: start.get(name, 0.0) for name in names})
+    minuit = Minuit(cost, *(start.get(name, 0.0) for name in names), name=names)
     for name, ends in limits.items():
         minuit.limits[name] = tuple(ends)
     minuit.tol = 1e-3

@@ -43,7 +43,7 @@ def toys(
     edges = toy_edges(finite)
     counts, span = np.histogram(finite, edges)[0], float(np.ptp(edges))
     ax.stairs(counts, edges, fill=True, color=PALE, label=f"{len(finite):,} toys")
-    low, high, top = edges[0], edges[-1], max(counts.max(), 1)
+    low, high, top = edges[0], edges[-1], max(int(counts.max()), 1)
     if observed is not None:
         shown = float(np.clip(observed, low - 2 * span, high + 2 * span))
         off_scale = "" if shown == observed else " (off scale)"

@@ -5,7 +5,7 @@ import io
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import matplotlib
 import mplhep
@@ -30,9 +30,6 @@ _STYLE: Any = dict(mplhep.style.ROOT) | {
     **{f"{axis}tick.{kind}.size": size for axis in "xy" for kind, size in (("major", 6), ("minor", 3))},
 }
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
 
 @contextmanager
 def _style() -> Iterator[None]:
@@ -41,7 +38,7 @@ def _style() -> Iterator[None]:
         yield
 
 
-def styled(plot: Callable[P, T]) -> Callable[P, T]:
+def styled[**P, T](plot: Callable[P, T]) -> Callable[P, T]:
     """Run a plotting function in the style."""
 
     @functools.wraps(plot)

@@ -13,10 +13,11 @@ from hepgof.lazy import DropsCaches
 from hepgof.model.base import Batch
 from hepgof.model.cells import Cells
 from hepgof.model.views.points import PointBatch, Points
-from hepgof.numerics.device import basis_memory, find_device, serial_numpy, tensor, workspace
+from hepgof.numerics.device import WORKSPACE, basis_memory, find_device, serial_numpy, tensor
 from hepgof.numerics.likelihood import Likelihood, invert
 from hepgof.numerics.minimise import Minimum
 from hepgof.numerics.randomness import fixed_stream
+from hepgof.search.bags import Bags
 from hepgof.search.columns import Columns
 from hepgof.search.kernels.basis import KernelBasis
 from hepgof.types import Array
@@ -45,10 +46,7 @@ class ScaledPoints(DropsCaches):
         self.nodes = None
         if grid is not None:
             self.nodes = grid[0] + grid[2] * np.arange(int((grid[1] - grid[0]) / grid[2]) + 2)
-        self.on_gpu = self.device.type == "cuda"
-        self.batch_size = int(
-            np.clip(workspace(self.device) // ((48 if self.on_gpu else 16) * len(self)), 1, 2048)
-        )
+        self.batch_size = int(np.clip(WORKSPACE // (16 * len(self)), 1, 2048))
 
     def __len__(self) -> int:
         return len(self.view if self.nodes is None else self.nodes)
@@ -62,10 +60,20 @@ class ScaledPoints(DropsCaches):
         """The device on the machine where this now is."""
         return find_device(self.device_name)
 
+    @property
+    def on_gpu(self) -> bool:
+        """Whether that is a GPU."""
+        return self.device.type == "cuda"
+
+    @cached_property
+    def coordinates(self) -> Array:
+        """Those of the points, on the host."""
+        return self.scaled(self.view.x) if self.nodes is None else self.nodes[:, None]
+
     @cached_property
     def x(self) -> Tensor:
         """The points' coordinates, in float64."""
-        return tensor(self.scaled(self.view.x) if self.nodes is None else self.nodes[:, None], self.device)
+        return tensor(self.coordinates, self.device)
 
     @cached_property
     def cells(self) -> Cells | None:
@@ -101,7 +109,7 @@ class ScaledPoints(DropsCaches):
 
     def outline(self) -> tuple[Array, Array]:
         """A few thousand points with weights that stand for all: the outermost, then a sample of the rest."""
-        x, yields = self.x.cpu().numpy(), self.yields.cpu().numpy().astype(np.float64)
+        x, yields = self.coordinates, self.summed(self.view.yields * self.view.shares)
         if len(x) <= 2 * _OUTLINE:
             return x, yields
         distance = ((x - x.mean(axis=0)) ** 2).sum(axis=1)
@@ -133,8 +141,8 @@ class ScaledPoints(DropsCaches):
 
     def weights(self, batch: PointBatch) -> "Weights":
         """The batch's data and reference at each point, as a fit weights them."""
-        if self.on_gpu and self.nodes is None and (drawn := self.view.drawn_on(self.device, batch)):
-            return Weights(*drawn)
+        if self.on_gpu and (drawn := self._drawn(batch)):
+            return drawn
         put = partial(tensor, device=self.device, dtype=torch.float32)
         if (shares := batch.shares) is not None:
             data, mean = batch.data() * shares, batch.reference() * shares
@@ -145,10 +153,37 @@ class ScaledPoints(DropsCaches):
         signed = put(batch.reference(self.cells)) if self.view.signed else yields
         return Weights(put(batch.data(self.cells)), signed, yields)
 
+    def _drawn(self, batch: PointBatch) -> "Weights | None":
+        """The weights of toys that can be drawn on the GPU. All grids are summed there from one draw."""
+        if (key := ("drawn", self.device, id(self.view))) not in batch.shared:
+            batch.shared[key] = self.view.drawn_on(self.device, batch)
+        if (drawn := batch.shared[key]) is None:
+            return None
+        if self.nodes is None:
+            return Weights(drawn[0], drawn[1], drawn[2])
+        sums = [
+            self._grid(by_point(batch.shared, part)).T.contiguous() for part in drawn[: 2 + self.view.signed]
+        ]
+        return Weights(sums[0], sums[1], sums[-1])
+
+    @cached_property
+    def _grid(self) -> Bags:
+        assert self.cells is not None
+        cell, upper = tensor(self.cells.cell, self.device, torch.int32), tensor(self.cells.upper, self.device)
+        rows = torch.arange(len(cell), dtype=torch.int32, device=self.device).repeat(2)
+        return Bags(rows, torch.cat([cell, cell + 1]), len(self), torch.cat([1 - upper, upper]))
+
     def _position(self, x: Array) -> Array:
         assert self.nodes is not None
         steps = (self.scaled(x)[:, 0] - self.nodes[0]) / (self.nodes[1] - self.nodes[0])
         return np.clip(steps, 0, len(self.nodes) - 1)
+
+
+def by_point(shared: dict[Any, Any], weights: Tensor) -> Tensor:
+    """A batch's (B, points) weights as (points, B), made once for all methods."""
+    if (key := ("by point", id(weights))) not in shared:
+        shared[key] = weights, weights.T.contiguous()  # holding the first keeps its id in use
+    return shared[key][1]
 
 
 @dataclass(eq=False)
@@ -159,6 +194,7 @@ class Weights:
     reference: Tensor  # signed
     yields: Tensor
     nuisances: Minimum | None = None
+    gain: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,7 +231,8 @@ class Toys:
     def nuisances(self) -> Minimum:
         """The fit of the nuisances alone: Δ is -2 times its value."""
         if self.weights.nuisances is None:
-            self.weights.nuisances = self.points.nuisance_fit(self, tensor(self.batch.at, self.points.device))
+            start = tensor(self.batch.at, self.points.device) if self.batch.at.any() else None
+            self.weights.nuisances = self.points.nuisance_fit(self, start)
         return self.weights.nuisances
 
     @property
@@ -206,8 +243,22 @@ class Toys:
     @property
     def gain(self) -> Array:
         """What the nuisances alone gain on `weights`, (B, 1). A fit's t is its own gain less this."""
-        found = self.nuisances
-        return torch.where(found.converged, -2 * found.value, torch.nan).cpu().numpy()[:, None] + 0.0
+        if not self.points.view.response.size:
+            return np.zeros((len(self), 1))
+        if (weights := self.weights).gain is None:
+            found = self.nuisances
+            weights.gain = (
+                torch.where(found.converged, -2 * found.value, torch.nan).cpu().numpy()[:, None] + 0.0
+            )
+        return weights.gain
+
+    @property
+    def constraint(self) -> tuple[Tensor, Tensor]:
+        """The auxiliary measurements' centres and precision, on the device."""
+        if (key := ("constraint", self.points.device, id(self.points.view))) not in self.shared:
+            parts = self.batch.constraint.center, self.batch.constraint.precision
+            self.shared[key] = tuple(tensor(part, self.points.device) for part in parts)
+        return self.shared[key]
 
     def counts(self) -> tuple[Tensor, Tensor]:
         """The data at each point, and the prediction there at each toy's fitted nuisances."""
@@ -238,11 +289,12 @@ class PointFit:
         self.curved = tensor(points.view.response.curved, points.device, torch.int64)
         self.guess: tuple[bytes, Tensor] | None = None
 
-    def __call__(self, toys: Toys, nu: Tensor) -> Minimum:
-        """The minimum for each toy, starting from f = 0 and the nuisances `nu`."""
-        device, constraint = self.points.device, toys.batch.constraint
-        start = torch.zeros(len(toys), self.rank + nu.shape[-1], dtype=torch.float64, device=device)
-        start[:, self.rank :] = nu
+    def __call__(self, toys: Toys, nu: Tensor | None) -> Minimum:
+        """The minimum for each toy, starting from f = 0 and the nuisances `nu`, or else 0."""
+        device, (center, precision) = self.points.device, toys.constraint
+        start = torch.zeros(len(toys), self.rank + center.shape[1], dtype=torch.float64, device=device)
+        if nu is not None:
+            start[:, self.rank :] = nu
         excess = self.columns.excess(toys.weights.data, toys.weights.reference)
         if toys.extra and self.columns.width:
             excess += torch.stack([self._sums(*events) for events in toys.extra])
@@ -252,12 +304,12 @@ class PointFit:
             toys.weights.yields,
             excess,
             self.curved,
-            tensor(constraint.center, device),
-            tensor(constraint.precision, device),
+            center,
+            precision,
             self.penalty,
             precise=self.points.view.lattice is not None,
         )
-        return likelihood.fit(start, self._inverse(toys.batch.at))
+        return likelihood.fit(start, self._inverse(toys.batch.at), at_zero=nu is None)
 
     def _sums(self, x: Tensor, response: Tensor) -> Tensor:
         """The columns, summed over some events."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -45,17 +46,23 @@ class SetAside:
     def of(cls, view: Points, device: str, features: Sequence[int] | None = None) -> "SetAside":
         """The set-aside events in these columns; by default the reference's features."""
         features = list(features or view.features)
-        events = view.set_aside[:, features]
-        coordinates = Coordinates.of(events)
-        return cls(view, features, device, coordinates, coordinates(events))
+        if (key := (cls, device, *features)) not in view.shared:
+            events = view.x[view.aside[:, None], features]
+            coordinates = Coordinates.of(events)
+            view.shared[key] = cls(view, features, device, coordinates, coordinates(events))
+        return view.shared[key]
 
     def points(self, step: float) -> ScaledPoints:
         """The view's points or, for one feature of events, a grid of this step."""
-        grid = None
-        if len(self.features) == 1 and self.view.lattice is None:
-            low, high = float(self.x.min()) - 1, float(self.x.max()) + 1
-            grid = low, high, max(step, (high - low) / _MOST_NODES)
+        if len(self.features) > 1 or self.view.lattice is not None:
+            return self._own_points
+        low, high = float(self.x.min()) - 1, float(self.x.max()) + 1
+        grid = low, high, max(step, (high - low) / _MOST_NODES)
         return ScaledPoints(self.view, self.features, self.coordinates, self.device, grid)
+
+    @cached_property
+    def _own_points(self) -> ScaledPoints:
+        return ScaledPoints(self.view, self.features, self.coordinates, self.device)
 
     def centers(self, sigma: float, most: int, enough: float, index: int) -> Array:
         """Centres that cover these events, for a kernel of this width."""

@@ -99,7 +99,9 @@ class EventBatch(PointBatch):
             excess = excess + segment_sums(response.columns(self.extra.values), self.extra.offsets)
         center, precision = self.constraint.center, self.constraint.precision
         likelihood = Likelihood(np, blocks, yields, excess, response.curved, center, precision)
-        found = likelihood.fit(np.tile(self.at, (len(self), 1)), invert(model.hessian(self.at)))
+        found = likelihood.fit(
+            np.tile(self.at, (len(self), 1)), invert(model.hessian(self.at)), not self.at.any()
+        )
         return np.where(found.converged[:, None], found.x, np.nan)
 
     def ratios(self) -> Array:

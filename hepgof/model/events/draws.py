@@ -22,12 +22,12 @@ class Drawer:
         """The toys' data, reference weights and reference mass, each (B, N)."""
         model, pool = batch.model, batch.model.pool
         if draw.sampler is not self.sampler:
-            self.sampler = draw.sampler
             self.tables = tensor(draw.sampler.tables.astype(np.int64), self.device, torch.int64)
             self.copies = tensor(draw.sampler.copies, self.device)
             self.yields = tensor(pool.yields * batch.stay, self.device, torch.float32)
             self.sizes = tensor(np.abs(pool.weights) * batch.stay, self.device, torch.float32)
             self.positive = None if pool.positive is None else tensor(pool.positive * 2.0**32, self.device)
+            self.sampler = draw.sampler  # last, since memory may run out on the way
         toys = torch.arange(draw.first, draw.first + len(batch), device=self.device)
         data = self._picks(draw, toys)
         weights = yields = self.yields * (data == 0)
@@ -37,7 +37,8 @@ class Drawer:
             weights = torch.where(_shifted(bits, 32) < self.positive, self.sizes, -self.sizes) * (data == 0)
         if model.normalised:
             scale = (model.total / weights.sum(1, keepdim=True, dtype=torch.float64)).float()
-            weights, yields = weights * scale, yields * scale
+            weights = weights * scale
+            yields = weights if self.positive is None else yields * scale
         return data, weights, yields
 
     def _picks(self, draw: Picks, toys: Tensor) -> Tensor:
@@ -46,7 +47,7 @@ class Drawer:
         keys, replica = _hash(_signed(int(draw.key)), toys)[:, None], (toys % len(self.tables))[:, None]
         draws, room = (tensor(part, device, torch.int64)[:, None] for part in (draw.draws, draw.wanted))
         data = torch.zeros(len(toys), events, dtype=torch.float32, device=device)
-        first = torch.full(data.shape, 2**62, dtype=torch.int64, device=device)
+        first = torch.full(data.shape, 2**31 - 1, dtype=torch.int32, device=device)
         start, step = 0, min(int(draw.draws.max()), int(1.3 * draw.wanted.max()) + 64)
         while bool(((room > 0) & (draws > start)).any()):
             j = torch.arange(start, start + step, device=device).expand(len(toys), -1)
@@ -54,7 +55,7 @@ class Drawer:
             row = _shifted(_shifted(bits, 32) * events, 32)
             entry = self.tables[replica, row]
             row = torch.where((bits & _LOW) < entry[..., 0], row, entry[..., 1])
-            first.scatter_reduce_(1, row, j, "amin")
+            first.scatter_reduce_(1, row, j.int(), "amin")
             times = ((first.gather(1, row) == j) & (j < draws)).long()
             if len(self.copies):
                 chance = _shifted(_hash(bits, torch.zeros_like(j)), 32).double() / 2**32

@@ -65,7 +65,7 @@ def doubts(
     errors = _normal(rng, len(at), count).T @ (axes * np.sqrt(variances.clip(0)) @ axes.T)
     logs, rows = np.zeros((count, len(pool)), np.float32), np.append(np.arange(len(expansion.pool)), donors)
     for part in np.array_split(varied, -(-len(varied) // 16)) if len(varied) else ():
-        left = np.stack([expansion.own_slopes(k, 0.5)[rows] - columns[:, k] for k in part])
+        left = np.stack([expansion.own_slopes(k, 0.5)[rows] - columns[:, k] for k in part.tolist()])
         logs += errors[:, part].astype(np.float32) @ left.astype(np.float32)
     for effect in learned:
         k, own = effect.parameter, np.flatnonzero(effect.processes[pool.process])

@@ -92,7 +92,7 @@ class BinPoints(Points, DropsCaches):
 
     def ranges(self, holds: Function, columns: Sequence[int]) -> dict[str, tuple[Any, Any]]:
         bins = np.unravel_index(np.flatnonzero(holds(self.x)), self.lattice.shape)
-        return {self.labels[j]: self.shown.span(j, bins[j].min(), bins[j].max()) for j in columns}
+        return {self.labels[j]: self.shown.span(j, int(bins[j].min()), int(bins[j].max())) for j in columns}
 
     def require_events(self, method: str) -> None:
         raise HepgofError(f"{method} needs events, not a histogram; use Deviance, LocalScan or KernelNPLM")

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -91,6 +92,11 @@ class Points(ABC):
 
     def __len__(self) -> int:
         return len(self.x)
+
+    @cached_property
+    def shared(self) -> dict[Any, Any]:
+        """Work on these points that one method leaves for the next."""
+        return {}
 
     @property
     def set_aside(self) -> Array:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from hepgof.numerics.device import tensor
+from hepgof.numerics.precision import full_precision
 from hepgof.search.kernels.basis import KernelBasis
 from hepgof.search.points import ScaledPoints
 from hepgof.types import Array
@@ -25,6 +26,7 @@ class KernelFunction:
         combined = KernelBasis(basis.centers, basis.sigma, basis.transform @ alpha.cpu().numpy()[:, None])
         return cls(points.features, points.scale, combined)
 
+    @full_precision()
     def __call__(self, x: Array) -> Array:
         cpu = torch.device("cpu")
         f = self.basis.on(cpu)

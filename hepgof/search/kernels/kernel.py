@@ -6,12 +6,13 @@ from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
+import torch
 from scipy.optimize import brentq
 
 from hepgof.lazy import DropsCaches
 from hepgof.method import Description, Method, Statistic, Values
 from hepgof.model.base import Batch, Model
-from hepgof.numerics.device import check_device, serial_numpy, tensor
+from hepgof.numerics.device import check_device, serial_numpy
 from hepgof.numerics.scaling import typical_distances
 from hepgof.search.kernels.basis import KernelBasis
 from hepgof.search.kernels.function import KernelFunction
@@ -139,7 +140,7 @@ class KernelFits(Statistic, DropsCaches):
         self.kernels = kernels
         self.channels = tuple(kernel.name for kernel in kernels)
         self.batch_size = min(kernel.points.batch_size for kernel in kernels)
-        self.on_gpu = kernels[0].points.on_gpu
+        self.device = kernels[0].points.device_name
 
     @cached_property
     def fits(self) -> list[PointFit]:
@@ -148,20 +149,18 @@ class KernelFits(Statistic, DropsCaches):
         return [PointFit(k.points, k.basis, k.penalty, k.basis.rank / ranks) for k in self.kernels]
 
     def __call__(self, batch: Batch) -> Values:
-        ts, deltas, alphas, converged = [], [], [], []
+        ends, gains, deltas, alphas = [], [], [], []
         for fit in self.fits:
             toys = fit.points.toys(batch)
-            start = toys.nuisances.x if toys.batch.at.any() else tensor(toys.batch.at, fit.points.device)
-            found = fit(toys, start)
+            found = fit(toys, toys.nuisances.x if toys.batch.at.any() else None)
             alphas.append(found.x[:, : fit.rank])
             # A fit that stops short, as for data nothing like the reference, still bounds τ from below.
-            ts.append(-2 * found.value.cpu().numpy()[:, None] - toys.gain)
-            converged.append(found.converged.cpu().numpy()[:, None])
+            ends.append(torch.stack([-2 * found.value, found.converged.double()]))
+            gains.append(toys.gain)
             deltas.append(toys.delta)
-        delta = np.hstack(deltas)
-        return Values(
-            np.maximum(np.hstack(ts), 0), delta=delta, converged=np.hstack(converged), fitted=alphas
-        )
+        tau, converged = torch.stack(ends, 2).cpu().numpy()
+        t = np.maximum(tau - np.hstack(gains), 0)
+        return Values(t, delta=np.hstack(deltas), converged=converged > 0, fitted=alphas)
 
     def only(self, channel: int) -> tuple["KernelFits", int]:
         return KernelFits([self.kernels[channel]]), 0

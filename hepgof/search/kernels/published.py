@@ -83,7 +83,7 @@ class NewtonStep(Statistic, DropsCaches):
             grid = centers.min() - 7 * sigma, centers.max() + 7 * sigma, sigma / _NODES_PER_WIDTH
             grid = grid if (grid[1] - grid[0]) / grid[2] < len(x) / 2 else None
         self.points = ScaledPoints(view, view.features, np.asarray, method.device, grid)
-        self.batch_size, self.on_gpu = self.points.batch_size, self.points.on_gpu
+        self.batch_size, self.device = self.points.batch_size, method.device
         self.ridge = 4 * len(x) * self.penalty
         self.basis = KernelBasis.spanning(centers, sigma)
         if self.basis.rank > 64:
@@ -111,7 +111,7 @@ class NewtonStep(Statistic, DropsCaches):
     def whole(self) -> Whole | None:
         """The pool's sums, where toys can be sparse corrections to them."""
         points = self.points
-        if self.on_gpu or points.nodes is not None or len(self.columns.kept) < len(points):
+        if points.on_gpu or points.nodes is not None or len(self.columns.kept) < len(points):
             return None
         weights = points.view.common_weights()
         return None if weights is None else Whole.of(self.columns, weights)

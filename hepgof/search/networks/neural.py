@@ -14,7 +14,8 @@ from hepgof.lazy import DropsCaches
 from hepgof.method import Description, Method, Statistic, Throw, Values
 from hepgof.model.base import Batch, Model
 from hepgof.model.views.points import Points
-from hepgof.numerics.device import block_elements, check_device, tensor, workspace
+from hepgof.numerics.device import WORKSPACE, block_elements, check_device, tensor
+from hepgof.numerics.precision import full_precision
 from hepgof.numerics.randomness import FIXED_SEED, stream
 from hepgof.numerics.scaling import Scaling
 from hepgof.search.networks.loss import NetworkLoss
@@ -128,7 +129,7 @@ class NetworkFits(Statistic, DropsCaches):
         many = len(view.features) == 1 and method.optimiser == "lm"
         self.starts = method.starts or (_STARTS_IN_1D if many else 1)
         self.sample_size = min(len(self.points), int(np.clip(32 * self.network.size, 2048, 16384)))
-        self.batch_size, self.on_gpu = self._batch_size(), self.points.on_gpu
+        self.batch_size, self.device = self._batch_size(), method.device
 
     def __call__(self, batch: Batch) -> Values:
         toys, device = self.points.toys(batch), self.points.device
@@ -203,11 +204,10 @@ class NetworkFits(Statistic, DropsCaches):
         return (low, high, step) if x.shape[1] == 1 and high - low < _MOST_NODES * step else None
 
     def _batch_size(self) -> int:
-        """As many toys as fit in the device's memory; on a CPU, no more than keep it busy."""
+        """As many toys as fit in a CPU's workspace, and no more than keep it busy."""
         points, size = self.points, self.network.size + self.points.view.response.size
-        fits = workspace(points.device) // (32 * len(points) + 8 * size * self.sample_size + 48 * size**2)
-        if not points.on_gpu:
-            fits = min(fits, max(8, block_elements(points.device) // len(points)))
+        fits = WORKSPACE // (32 * len(points) + 8 * size * self.sample_size + 48 * size**2)
+        fits = min(fits, max(8, block_elements(torch.device("cpu")) // len(points)))
         return int(np.clip(fits // self.starts, 1, points.batch_size))
 
 
@@ -220,6 +220,7 @@ class NetworkFunction:
     network: Network
     weights: Array
 
+    @full_precision()
     def __call__(self, x: Array) -> Array:
         cpu = torch.device("cpu")
         layers = self.network.layers(tensor(self.weights[None], cpu))

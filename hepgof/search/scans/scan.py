@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
 from hepgof.lazy import DropsCaches
 from hepgof.method import Description, Statistic, Values
@@ -14,6 +13,7 @@ from hepgof.model.base import Batch, Model
 from hepgof.model.views.points import Points
 from hepgof.numerics.device import block_elements, serial_numpy, tensor
 from hepgof.numerics.scaling import typical_distances
+from hepgof.search.bags import Bags
 from hepgof.search.points import Scale, ScaledPoints
 from hepgof.search.scans.balls import local_balls, tail_balls
 from hepgof.search.scans.boxes import PairBoxes
@@ -100,7 +100,7 @@ class Scan(Statistic, DropsCaches):
     matched = True
 
     def __init__(self, points: ScaledPoints, families: dict[str, Family], deficits: bool = True) -> None:
-        self.points, self.deficits, self.on_gpu = points, deficits, points.on_gpu
+        self.points, self.deficits, self.device = points, deficits, points.device_name
         self.batch_size = min(points.batch_size, _MOST_RATIOS // max(f.count for f in families.values()))
         self.channels, self.families = tuple(families), list(families.values())
 
@@ -147,25 +147,17 @@ class Scan(Statistic, DropsCaches):
 
     def _sums(self, weights: Tensor) -> list[Tensor]:
         """(B, points) weights summed in each family's windows."""
-        step = len(weights) if self.on_gpu or self.points.nodes is not None else _TOYS_IN_CACHE
+        step = len(weights) if self.points.on_gpu or self.points.nodes is not None else _TOYS_IN_CACHE
         tables = (part.T.contiguous() for part in weights.split(step))
-        parts = [
-            [embedding_bag(rows, table, starts, mode="sum") for rows, starts in self._cells]
-            for table in tables
-        ]
+        parts = [[bags(table) for bags in self._cells] for table in tables]
         return [
             family.sums(torch.cat(sums, 1).T) for family, *sums in zip(self.families, *parts, strict=True)
         ]
 
     @cached_property
-    def _cells(self) -> list[tuple[Tensor, Tensor]]:
-        """For each family, the points cell by cell, and where each cell starts."""
-        layouts = []
-        for family in self.families:
-            rows, cells = family.members(self.points.x)
-            sizes = torch.bincount(cells, minlength=family.cells)
-            layouts.append((rows[cells.argsort(stable=True)], (sizes.cumsum(0) - sizes).int()))
-        return layouts
+    def _cells(self) -> list[Bags]:
+        """For each family, the points cell by cell."""
+        return [Bags(*family.members(self.points.x), family.cells) for family in self.families]
 
     @cached_property
     def _weights(self) -> list[Tensor]:

@@ -29,7 +29,7 @@ def test_data_in_a_gap_are_found_and_placed(rng, simulated):
 
 
 def test_the_chance_at_an_edge_is_that_of_the_labels(rng):
-    """Each of the outermost events is data with the chance 1 / 11; there are two ends, with half the level."""
+    """Each of the outermost events is data with the chance 1 / 11. There are two ends, at half the level."""
     reference = hepgof.Reference(rng.random(5000), expected=500)
     result = run(np.append(rng.uniform(0, 0.999, 494), 2 + rng.random(6)), reference, hepgof.KernelNPLM())
     assert result.health["hole_chance"] == pytest.approx(4 / 11**6)
