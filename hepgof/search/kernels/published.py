@@ -185,5 +185,6 @@ class NewtonStep(Statistic, DropsCaches):
 
         at_zero = torch.zeros_like(target[:, 0]), -target
         plain = batch.extra is None and not self.points.view.response.size and self.points.nodes is None
-        tolerance = self.tolerance if plain else _TOLERANCE
+        # Far from the null, t is no longer stationary in α, so events from outside need a closer solution.
+        tolerance = self.tolerance if plain else _TOLERANCE / (1 if batch.extra is None else 100)
         return minimise(torch, objective, torch.zeros_like(target), self.inverse, tolerance, at_zero)
