@@ -16,6 +16,7 @@ from hepgof.cli import app
 from hepgof.processors import Collected, collect
 from hepgof.processors.expressions import functions, scope, syntax
 from hepgof.report import export, page, plots
+from hepgof.studies.diagnosis import Diagnosis
 from hepgof.studies.explain import Explanation
 
 NOTICE = "<!-- Written by docs/generate.py from the code. Edit the code, and run it again. -->"
@@ -28,6 +29,7 @@ SECTIONS = {
     "`up` and `down`": config.Variation,
     "`histograms`": config.Binning,
     "`control_regions`": config.Region,
+    "`mask`": config.Masking,
     "`datacard` or `workspace`": cards.Card,
     "`templates`": templates.Templates,
 }
@@ -39,7 +41,7 @@ API_GROUPS = {  # by the package that defines a name
     "classical": "Classical methods",
     "errors": "Errors",
 }
-FOR_THE_ENGINE = {"freeze", "reserve", "to_stored", "from_stored", "pieces"}
+FOR_THE_ENGINE = {"freeze", "reserve", "to_stored", "from_stored", "pieces", "compose"}
 LANGUAGE = """\
 An expression means the same in a TTree, an RNTuple and parquet. hepgof parses it itself, and it runs no code.
 
@@ -96,7 +98,7 @@ def config_page() -> Iterator[str]:
     yield (
         "Every key of `analysis.yaml`; [Running an analysis](analysis.md) shows them in use. "
         "Keys take any letter "
-        "case. `define`, `preselection`, `cuts`, `features`, `spectators` and `shift` each take "
+        "case. `define`, `preselection`, `cuts`, `features`, `spectators`, `data_spectators` and `shift` each take "
         "a mapping of names to "
         "[expressions](#expressions), a list of expressions, or a single one."
     )
@@ -230,7 +232,7 @@ def api_page() -> Iterator[str]:
     for name in hepgof.__all__:
         item = getattr(hepgof, name)
         groups[API_GROUPS[item.__module__.split(".")[1]]][f"hepgof.{name}"] = item
-    groups[API_GROUPS["inference"]]["Explanation"] = Explanation
+    groups[API_GROUPS["inference"]] |= {"Explanation": Explanation, "Diagnosis": Diagnosis}
     groups["In a coffea processor"] = {"hepgof.processors.collect": collect, "Collected": Collected}
     groups["A config's steps"] = {
         f"hepgof.analysis.{item.__name__}": item for item in (Analysis, load_reference)
@@ -238,7 +240,7 @@ def api_page() -> Iterator[str]:
     groups["Reports and plots"] = {
         f"{item.__module__}.{item.__name__}": item for item in (page.write_report, export.write_root)
     } | {f"hepgof.report.plots.{name}": getattr(plots, name) for name in plots.__all__}
-    returned = (hepgof.Result, hepgof.Calibration, hepgof.HepgofError, Explanation, Collected)
+    returned = (hepgof.Result, hepgof.Calibration, hepgof.HepgofError, Explanation, Diagnosis, Collected)
     for title, items in groups.items():
         yield f"## {title}"
         for name, item in items.items():

@@ -49,6 +49,9 @@ _PUBLIC = {
     "Monitor": "monitoring.monitor",
     "GeneratorValidator": "studies.generators",
     "explain": "studies.explain",
+    "diagnose": "studies.diagnosis",
+    "masked": "model.masking",
+    "to_workspace": "studies.workspace",
 }
 __all__ = sorted(_PUBLIC)
 

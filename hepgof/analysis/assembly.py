@@ -13,7 +13,7 @@ from hepgof.analysis.sources import Source, labelled
 from hepgof.errors import HepgofError, suggest
 from hepgof.inputs.nuisance import Nuisance
 from hepgof.inputs.reference import Reference
-from hepgof.inputs.sample import Sample, weights_of
+from hepgof.inputs.sample import Process, Sample, weights_of
 from hepgof.processors.expressions.syntax import parse
 from hepgof.processors.joining import Dataset
 from hepgof.processors.pieces import NOMINAL, SEARCH, same
@@ -102,6 +102,17 @@ class Prediction:
             replace(n, up=varied(n.up), down=varied(n.down), processes=None) for n in self._nuisances(SEARCH)
         ]
         return Reference(self.histogram(name), nuisances=nuisances, exact=self.config.exact, **settings)
+
+    def templates(self, name: str, **settings: Any) -> Reference:
+        """The same, with a histogram for each process."""
+
+        def filled(parts: Mapping[str, Sample] | None) -> Any:
+            axes = {name: self.config.histograms[name].boundaries}
+            return parts and {key: fill(axes, [(events, self.scales[key])]) for key, events in parts.items()}
+
+        nuisances = [replace(n, up=filled(n.up), down=filled(n.down)) for n in self._nuisances(SEARCH)]
+        processes = [Process(*item) for item in filled(self.nominal()).items()]
+        return Reference(processes, nuisances=nuisances, exact=self.config.exact, **settings)
 
     def histogram(self, name: str, changed: Mapping[str, Sample] | None = None) -> "hist.Hist":
         """One of the config's histograms, summed over the processes, of which some may be `changed`."""

@@ -37,6 +37,10 @@ class StatedInputs(Inputs):
     def data_notes(self) -> list[str]:
         return []
 
+    @property
+    def about_data(self) -> dict[str, Any]:
+        return {}
+
     def cutflow(self, blind: bool) -> dict[str, Any]:
         return {}
 

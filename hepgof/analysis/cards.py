@@ -8,13 +8,13 @@ from pydantic import Field, model_validator
 from hepgof.analysis.config import Config, Names, Ntuples, Section, Simulated, Text
 from hepgof.errors import HepgofError
 
-SHARED = ("title", "methods", "toys", "max_significance", "seed", "output")
+SHARED = ("title", "methods", "mask", "toys", "max_significance", "seed", "output")
 
 
 class Card(Section):
     """A Combine datacard or a pyhf workspace, in place of `data`, `simulation` and all that describes them.
-    Beside it go only `title`, `methods`, `toys`, `max_significance`, `seed` and `output`. A bare path is
-    `file`."""
+    Beside it go only `title`, `methods`, `mask`, `toys`, `max_significance`, `seed` and `output`. A bare path
+    is `file`."""
 
     file: Text
     """A path from the config's folder, or a URL. A workspace's ends in `.json`."""

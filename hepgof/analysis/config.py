@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from hepgof.errors import HepgofError, suggest
 from hepgof.inference.far_tail import stated_significance
 from hepgof.io.invalid import Policy
+from hepgof.model.masking import Mask
 from hepgof.processors.expressions.syntax import parse, shortened
 
 MAX_BINS = 100_000  # far beyond any analysis's axis, so that a slip of the finger is refused at once
@@ -256,6 +257,24 @@ class Region(Section):
     """Its bins; by default one count."""
 
 
+class Masking(Section):
+    """What `hepgof mask` leaves out. To exclude data from the test itself, use `cuts`."""
+
+    window: dict[Text, Any] = {}
+    """Columns or axes with their `[low, high]`; `null` is an open end. What is within all is left out."""
+    region: Text | None = None
+    """The only region in which the window acts. Without a window, all of that region is left out."""
+    runs: Names = []
+    """Runs whose data are left out: numbers, or ranges such as `3-7`."""
+    luminosity: Positive | None = None
+    """The share of the luminosity that the other runs have. Without it, the rate floats."""
+
+    @model_validator(mode="after")
+    def _is_a_mask(self) -> Self:
+        Mask.of(**self.model_dump())
+        return self
+
+
 class Config(Section):
     """The top level."""
 
@@ -265,6 +284,8 @@ class Config(Section):
     """The observed events."""
     simulation: Annotated[dict[Text, Simulated], Field(min_length=1)]
     """The processes by name, or a single one without a name."""
+    signals: dict[Text, Simulated] = {}
+    """Processes that are not in the prediction, for `hepgof sensitivity` and `hepgof workspace`."""
     tree: Text | None = None
     """The tree of samples that name none; by default `Events`, or a file's only tree."""
     luminosity: Positive | None = None
@@ -293,6 +314,8 @@ class Config(Section):
     """The columns that unbinned methods look at. With a processor, by default all but the spectators."""
     spectators: Expressions = {}
     """Columns that are only plotted or binned."""
+    data_spectators: Expressions = {}
+    """Columns that only the data have, such as a trigger bit, in which a discrepancy may gather."""
     event_numbers: Names | None = None
     """Branches that identify a data event. By default those present of `run`, `luminosityBlock`, `event`,
     `runNumber`, `lumiBlock` and `eventNumber`."""
@@ -310,6 +333,8 @@ class Config(Section):
     """Control regions by name."""
     methods: Annotated[list[Any], BeforeValidator(_as_list)] = []
     """Each is `Class` or `Class: {settings}`. By default the recommended set, and G² on each histogram."""
+    mask: Masking | None = None
+    """What `run` leaves out in a second test, of the rest."""
     toys: Annotated[int, Field(ge=1, le=100_000_000)] = 1000
     """How many toys to throw."""
     max_significance: Annotated[float | None, BeforeValidator(stated_significance)] = 6
@@ -361,7 +386,9 @@ class Config(Section):
                 "control regions need a predicted rate; replace shape_only by a free norm nuisance"
             )
         _ = self.policy
-        if any(process.cross_section for process in self.simulation.values()) != bool(self.luminosity):
+        for name in self.signals.keys() & self.simulation.keys():
+            raise HepgofError(f"{name!r} is both a signal and a simulated process; keep one")
+        if any(p.cross_section for p in (self.simulation | self.signals).values()) != bool(self.luminosity):
             raise HepgofError("luminosity and a process's cross_section go together")
         for name, region in self.control_regions.items():
             if region.histogram.expression is None:

@@ -59,7 +59,7 @@ class Inputs:
             raise HepgofError(empty_selection("the data", [dataset.cutflow]))
         events.aligned(next(iter(predicted.values())), "the data")
         self._require_distinct(predicted, [(self.searched, events)])
-        numbers, names = list(dataset.numbers.values()), ", ".join(dataset.numbers)
+        numbers, names = list(_numbers(dataset).values()), ", ".join(_numbers(dataset))
         if len(numbers) > 1 and (repeats := _repeats(numbers)):
             if twice := _repeats([*numbers, *events.values.T]):
                 raise HepgofError(
@@ -78,7 +78,36 @@ class Inputs:
         order = np.argsort(firsts)
         place = order[np.searchsorted(firsts[order], ids, "right") - 1]
         found = {"row": ids - firsts[place]} | ({"file": place + 1} if len(files) > 1 else {})
-        return found | self.observed.numbers
+        return found | _numbers(self.observed)
+
+    @property
+    def about_data(self) -> dict[str, Any]:
+        """The arguments of `diagnose` that describe the search region's data."""
+        own = {name: column for name, column in self.observed.numbers.items() if column.dtype.kind == "f"}
+        about = {"identities": self.identities, "spectators": own, "bins": self.plot_bins}
+        return about | ({"events": self.observed.samples[SEARCH, NOMINAL]} if self.lone_histogram else {})
+
+    @property
+    def plot_bins(self) -> dict[str, Any]:
+        """The edges of the columns that have stated ones."""
+        return {name: binning.boundaries for name, binning in self.config.histograms.items()}
+
+    @cached_property
+    def by_process(self) -> Reference:
+        """The reference, with its processes kept apart where it is one histogram of their sum."""
+        if self.lone_histogram is None:
+            return self.reference
+        same = {"size": self.reference.size, "auxiliary": self.reference.auxiliary}
+        return self.prediction.templates(self.lone_histogram, **same)
+
+    @property
+    def unbinned(self) -> "Inputs":
+        """The same, with events as the reference even where a histogram of them would do."""
+        if self.lone_histogram is None:
+            return self
+        twin = Inputs(self.config, self.extraction)
+        twin.lone_histogram, twin.prediction = None, self.prediction
+        return twin
 
     @cached_property
     def data(self) -> Any:
@@ -227,6 +256,10 @@ def _counted(events: Sample) -> Sample:
         )
     events.weights = None
     return events
+
+
+def _numbers(dataset: Dataset) -> dict[str, Array]:
+    return {name: column for name, column in dataset.numbers.items() if column.dtype.kind != "f"}
 
 
 def _repeats(columns: Sequence[Array]) -> int:

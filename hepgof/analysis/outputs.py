@@ -1,6 +1,7 @@
 """The files that people read: the result, the closure table, the plots and the page."""
 
 import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,14 @@ from hepgof.analysis.inputs import Inputs
 from hepgof.analysis.keeping import Stamp
 from hepgof.errors import HepgofError
 from hepgof.inference.calibration import Calibration
-from hepgof.inference.result import Result
+from hepgof.inference.result import FORMAT_VERSION, Result
 from hepgof.io import storage
 from hepgof.io.atomic import atomic, write_json
+from hepgof.model.build import build_model
 from hepgof.studies.closure import Closure, ClosureCase
+from hepgof.studies.diagnosis import Diagnosis
+from hepgof.studies.sensitivity import Sensitivity
+from hepgof.studies.stacks import blind_stacks
 
 _EVALUATED = "evaluated.json"
 _LISTED_FILES = 20  # of each sample, in the report: about a paragraph
@@ -30,6 +35,29 @@ def save_result(output: Path, result: Result, stamp: Stamp) -> None:
     _save_plot(output / "null_distribution.png", plots.null_distribution(result))
     write_json(output / "result.json", result.to_dict())
     stamp.write(output / _EVALUATED)
+
+
+def save_diagnosis(output: Path, diagnosis: Diagnosis) -> None:
+    """Add it to result.json."""
+    write_json(output / "result.json", diagnosis.to_dict())
+
+
+def save_rest(folder: Path, rest: Diagnosis, calibration: Calibration, title: str, made_for: str) -> None:
+    """Write the result and the pages of what a mask has left."""
+    from hepgof.report.folder import write_folder
+
+    result = rest.result
+    more = {"made_for": made_for, "outcome": f"{result.notes[0]} {result.verdict} {result.headline}."}
+    write_folder(folder, rest, calibration, more, title=f"{title}: the rest")
+
+
+def save_sensitivity(output: Path, studies: Mapping[str, Sensitivity]) -> None:
+    """Write sensitivity.json, and the plot of Z against the yield."""
+    from hepgof.report import plots
+
+    _save_plot(output / "sensitivity.png", plots.significance_by_size(studies))
+    signals = {name: study.to_dict()["outcomes"] for name, study in studies.items()}
+    write_json(output / "sensitivity.json", {"format_version": FORMAT_VERSION, "signals": signals})
 
 
 def evaluated(output: Path) -> Stamp | None:
@@ -58,26 +86,34 @@ def save_selection(output: Path, selection: Any) -> None:
 
 
 def write_pages(
-    output: Path, config: Path, inputs: Inputs, calibration: Calibration, result: Result | None
+    output: Path,
+    config: Path,
+    inputs: Inputs,
+    calibration: Calibration,
+    diagnosis: Diagnosis | None,
+    left: Sequence[str] = (),
 ) -> Path:
-    """Write report.html and export.root; both are blind without a result."""
+    """Write report.html and export.root; both are blind without a diagnosis."""
     from hepgof.report.export import write_root
     from hepgof.report.page import write_report
-    from hepgof.studies.explain import explanation_for
 
-    blind, explanation, study = result is None, None, None
-    if result is not None:
-        explanation = explanation_for(result, inputs.data, calibration, inputs.identities)
+    blind, stacks, study = diagnosis is None, [], None
+    if blind:
+        model = build_model(inputs.by_process, 0) if inputs.lone_histogram else calibration.model
+        stacks = blind_stacks(model, inputs.plot_bins)
     stored = storage.load(output / "closure.npz", "closure") if (output / "closure.npz").exists() else {}
     if stored.get("inputs") == inputs.fingerprint:
         nominal, *cases = (ClosureCase(**case) for case in stored["cases"])
         study = Closure(stored["channels"], nominal, tuple(cases))
-    write_root(output / "export.root", result=result, histograms=inputs.histograms(blind))
+    write_root(
+        output / "export.root", diagnosis=diagnosis, stacks=stacks, histograms=inputs.histograms(blind)
+    )
     write_report(
         output / "report.html",
-        result=result,
+        diagnosis=diagnosis,
         calibration=calibration,
-        explanation=explanation,
+        stacks=stacks,
+        left=left,
         closure=study,
         cutflow=inputs.cutflow(blind),
         provenance=_provenance(config, inputs, blind),

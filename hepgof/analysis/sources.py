@@ -60,7 +60,9 @@ def data_source(config: Config, control: bool = False) -> Source:
     """The data of the search region, or those of the control regions."""
     recipe = _recipe(config, config.data, tuple(config.control_regions) if control else (SEARCH,))
     numbers = None if config.event_numbers is None else tuple(config.event_numbers)
-    recipe = replace(recipe, numbers=numbers, varies=False)
+    recipe = replace(
+        recipe, numbers=numbers, recorded={} if control else config.data_spectators, varies=False
+    )
     return Source("the control regions' data" if control else "the data", "data", config.data, recipe)
 
 

@@ -1,14 +1,14 @@
 """The steps of an analysis. Each keeps its output, and does first what it needs from the steps before it."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import hepgof
-from hepgof.analysis import merging, outputs
+from hepgof.analysis import following, merging, outputs
 from hepgof.analysis.card_inputs import CardInputs
 from hepgof.analysis.cards import CardConfig
 from hepgof.analysis.checking import Estimate, check
@@ -27,9 +27,13 @@ from hepgof.inference.far_tail import INTERRUPTED, announcement, needs_following
 from hepgof.inference.result import Result, Tail
 from hepgof.inputs.reference import Reference
 from hepgof.io import storage
+from hepgof.io.atomic import write_json
 from hepgof.method import Method
+from hepgof.model.masking import Mask
 from hepgof.processors.dependencies import digest_of_files
 from hepgof.studies.closure import Closure, closure
+from hepgof.studies.diagnosis import Diagnosis
+from hepgof.studies.sensitivity import Sensitivity
 
 Location = str | os.PathLike[str]
 _STATED: dict[type, type[Inputs]] = {CardConfig: CardInputs, TemplateConfig: TemplateInputs}
@@ -77,6 +81,7 @@ class Analysis:
         self.extraction = Extraction(config, folder, self.output / "chunks", executor, bars)
         self.inputs = kind(config, self.extraction)
         self._calibration: Calibration | None = None
+        self._diagnosis: Diagnosis | None = None
 
     def check(self, *, toys: int | None = None, values: bool = True) -> Estimate:
         """Try the keys, files, branches and expressions, and estimate the cost. It reads no data event."""
@@ -154,7 +159,61 @@ class Analysis:
         result = self._followed(result, limit, tail)
         kept.keep(limit, result.tail)
         outputs.save_result(self.output, result, self._evaluated)
+        self._diagnosis = following.diagnosis_of(self.inputs, self.calibration, result)
+        outputs.save_diagnosis(self.output, self._diagnosis)
         return result
+
+    def sensitivity(
+        self,
+        signal: str | None = None,
+        *,
+        yields: Sequence[float] = (),
+        toys: int | None = None,
+        trials: int = 100,
+    ) -> dict[str, Sensitivity]:
+        """The expected Z of one signal or of all, at each yield, blind. It writes the table and its plot."""
+        studies = following.expected(
+            self.inputs, self.output, signal, yields, toys or self.config.toys, trials
+        )
+        outputs.save_sensitivity(self.output, studies)
+        return studies
+
+    def mask(
+        self,
+        *,
+        window: Mapping[str, Any] | None = None,
+        region: str | None = None,
+        runs: Collection[Any] = (),
+        luminosity: float | None = None,
+        toys: int | None = None,
+    ) -> Diagnosis:
+        """Test what `hepgof.masked` leaves, by default under the config's mask, and write to `masked/`."""
+        given = not (window is None and region is None and luminosity is None and not len(runs))
+        stated = self.config.mask
+        mask = (
+            Mask.of(window, region, runs, luminosity)
+            if given or not stated
+            else Mask.of(**stated.model_dump())
+        )
+        rest = following.rest_of(
+            self.inputs, self.output, mask, toys or self.config.toys, self.max_significance
+        )
+        outputs.save_rest(self.output / following.MASKED, *rest, self.config.title, self._unblinded)
+        return rest[0]
+
+    def workspace(self, *, histogram: str | None = None, signal: str | None = None) -> Path:
+        """Write the binned model for pyhf. It has the data once `evaluate` has run on these inputs."""
+        stamp = outputs.evaluated(self.output)
+        seen = (
+            stamp is not None and stamp.inputs == self.inputs.fingerprint and stamp.data == self._data_digest
+        )
+        write_json(
+            path := self.output / "workspace.json",
+            following.workspace_of(self.inputs, seen, histogram, signal),
+        )
+        if not seen:
+            self.say("The data are still blind, so the observations are the prediction.")
+        return path
 
     def closure(self, *, toys: int = 200) -> Closure:
         """Throw toys with each nuisance truly at ±1σ, and write the table and its plot."""
@@ -174,14 +233,18 @@ class Analysis:
 
     def report(self) -> Path:
         """Write the page and the ROOT export. They are blind until `evaluate` has run on these inputs."""
-        calibration, stamp, result = self.calibration, outputs.evaluated(self.output), None
+        calibration, stamp = self.calibration, outputs.evaluated(self.output)
         if stamp is not None and stamp.inputs == self.inputs.fingerprint:
             if stamp != self._evaluated:
                 raise HepgofError("the result is for other data or fewer toys; run hepgof evaluate again")
             kept = self._tails
             result = self._followed(self._plain_result(), kept.limit, kept.by_limit.get(kept.limit))
             kept.keep(kept.limit, result.tail)
-        return outputs.write_pages(self.output, self.path, self.inputs, calibration, result)
+            self._diagnosis = following.diagnosis_of(self.inputs, calibration, result)
+            return outputs.write_pages(
+                self.output, self.path, self.inputs, calibration, self._diagnosis, self._left
+            )
+        return outputs.write_pages(self.output, self.path, self.inputs, calibration, None)
 
     def run(self, *, toys: int | None = None) -> Result:
         """Every step. The toys are thrown where the data need them, so that none is wasted."""
@@ -191,8 +254,23 @@ class Analysis:
         if best is None or best.path != self._shelf.path or best.toys < (toys or self.config.toys):
             self.calibrate(toys=toys, at_fit=True)
         result = self.evaluate()
-        outputs.write_pages(self.output, self.path, self.inputs, self.calibration, result)
+        if self.config.mask:
+            self.mask(toys=toys)
+        outputs.write_pages(self.output, self.path, self.inputs, self.calibration, self.diagnosis, self._left)
         return result
+
+    @property
+    def diagnosis(self) -> Diagnosis:
+        """That of the result which `evaluate` or `run` has just given."""
+        if self._diagnosis is None:
+            raise HepgofError("there is no result to diagnose; call evaluate or run first")
+        return self._diagnosis
+
+    @property
+    def answer(self) -> str:
+        """The diagnosis as text, and what is left."""
+        left = self._left
+        return "\n".join([str(self.diagnosis), *(["What is left? " + " ".join(left)] if left else [])])
 
     @property
     def calibration(self) -> Calibration:
@@ -204,6 +282,14 @@ class Analysis:
     @cached_property
     def _data_digest(self) -> str:
         return storage.digest(self.inputs.data)
+
+    @property
+    def _unblinded(self) -> str:
+        return storage.digest([self.inputs.fingerprint, self._data_digest])
+
+    @property
+    def _left(self) -> list[str]:
+        return following.what_is_left(self.output, self.path, self._unblinded, self.diagnosis)
 
     @cached_property
     def _shelf(self) -> Shelf:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from hepgof import __version__
-from hepgof.cli import analysis
+from hepgof.cli import analysis, following
 from hepgof.cli.compare import compare
 from hepgof.cli.monitor import calibrate_monitor, monitor
 from hepgof.cli.select import select
@@ -23,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in analysis.COMMANDS:
+for _command in (*analysis.COMMANDS, *following.COMMANDS):
     app.command()(_command)
 app.command()(select)
 app.command("test")(compare)

@@ -78,7 +78,7 @@ def run(
     """Run every step, from the ntuples to result.json and report.html."""
     with opened(config, output, data, workers, scheduler, max_significance) as analysis:
         say(str(analysis.check(toys=toys, values=False)))
-        print(analysis.run(toys=toys))
+        print(analysis.run(toys=toys), analysis.answer, sep="\n")
         say(f"Wrote {analysis.output / 'result.json'} and {analysis.output / 'report.html'}.")
 
 
@@ -149,7 +149,7 @@ def evaluate(
 ) -> None:
     """Unblind: test the data against the calibration, and write result.json."""
     with opened(config, output, data, workers, scheduler, max_significance) as analysis:
-        print(analysis.evaluate())
+        print(analysis.evaluate(), analysis.answer, sep="\n")
         say(f"Wrote {analysis.output / 'result.json'}.")
 
 

@@ -1,13 +1,14 @@
 """`hepgof test`: two files, or one datacard or workspace, and no config."""
 
 import json
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from hepgof.cli import cards
+from hepgof.cli import cards, masks
 from hepgof.cli.console import progress_bar, say
 from hepgof.errors import HepgofError
 
@@ -32,7 +33,10 @@ def compare(
     features: Annotated[
         str | None, _text("Columns or expressions to test; by default, the numbers in both files.", "A,B")
     ] = None,
-    spectators: Annotated[str | None, _text("Columns or expressions to plot but not to test.", "A,B")] = None,
+    spectators: Annotated[
+        str | None,
+        _text("Columns or expressions to plot but not to test, or that only the data have.", "A,B"),
+    ] = None,
     cut: Annotated[str | None, _text("Keep the events that pass, in both files.")] = None,
     data_cut: Annotated[str | None, _text("A cut on the data alone.")] = None,
     reference_cut: Annotated[str | None, _text("A cut on the reference alone.")] = None,
@@ -64,6 +68,10 @@ def compare(
     signal: cards.Signal = None,
     freeze: cards.Freeze = None,
     keyword: cards.Keywords = None,
+    mask_window: masks.Window = None,
+    mask_region: masks.Region = None,
+    mask_runs: masks.Runs = None,
+    luminosity_left: masks.Luminosity = None,
     toys: Annotated[int, Option(help="How many toys give the p-value.", metavar="N")] = 1000,
     max_significance: Annotated[
         str,
@@ -95,16 +103,20 @@ def compare(
     choice = Choice(
         split(features), split(spectators), ours, theirs, weight, Policy(invalid_values, fill_value)
     )
+    mask = masks.mask_from(mask_window, mask_region, mask_runs, luminosity_left)
     settings = cards.card_settings(mass, signal, split(freeze), keyword)
     if reference is None:
         for_two = choice != Choice() or rate is False or expected is not None or exact
-        observed, null, identities, notes = _read_alone(data, settings, for_two)
+        observed, null, about, notes = _read_alone(data, settings, for_two)
     elif settings:
         raise HepgofError(
             "--mass, --signal, --freeze and --keyword are for a datacard or a workspace that is given alone"
         )
     else:
-        observed, null, identities, notes = _read(data, reference, choice, rate, expected, exact)
+        observed, null, about, notes = _read(data, reference, choice, rate, expected, exact)
+    if mask is not None:
+        left = mask.apply(observed, null, about.get("identities", {}))
+        (observed, null), about, notes = left, mask.columns_left(observed, about), (mask.note, *notes)
     calibration = prepare(null, chosen, toys, seed)
     with progress_bar("Toys") as progress:
         result = calibration.evaluate(observed, progress=progress, max_significance=None)
@@ -112,21 +124,21 @@ def compare(
         say(announcement(result))
     with progress_bar("Following the tail") as progress:
         result = calibration.follow(result, observed, progress=progress, max_significance=limit)
-    from hepgof.studies.explain import explanation_for
+    from hepgof.studies.diagnosis import diagnose
 
     result = replace(result, notes=(*notes, *result.notes))
-    record, explanation = result.to_dict(), explanation_for(result, observed, calibration, identities)
-    if explanation is not None:
-        record |= {"features": list(explanation.features), "explanation": explanation.to_dict()}
+    diagnosis, hint = diagnose(result, observed, calibration, **about), []
+    if mask is None and diagnosis.is_discrepant and diagnosis.mask:
+        hint = [f"To test the rest, add {shlex.join(diagnosis.mask.options)}"]
     if as_json:
-        print(json.dumps(record, allow_nan=False))
+        print(json.dumps(diagnosis.to_dict(), allow_nan=False))
     else:
-        print(result)
-        if explanation is not None:
-            print("Features:", ", ".join(explanation.features))
-            if result.significance >= 2 or result.is_bound:
-                print(explanation)
+        tested = diagnosis.explanation and "Features: " + ", ".join(diagnosis.explanation.features)
+        lines = result, tested, str(diagnosis), *(f"What is left? {line}" for line in hint)
+        print(*filter(None, lines), sep="\n")
     if output is not None:
+        from hepgof.report.folder import write_folder
+
         given = {"data": data, "reference": reference, "cut": cut, "data cut": data_cut}
         given |= {key: str(value) for key, value in settings.items()}
         given |= {
@@ -134,7 +146,10 @@ def compare(
             "weight": weight,
             "features": ", ".join(null.features or ()),
         }
-        _write(output, record, result, calibration, explanation, {k: v for k, v in given.items() if v})
+        title = " against ".join(filter(None, (data, reference)))
+        provenance = {key: value for key, value in given.items() if value}
+        write_folder(output, diagnosis, calibration, {}, title=title, provenance=provenance, left=hint)
+        say(f"Wrote result.json, export.root and report.html in {output}")
 
 
 def _methods(names: tuple[str, ...], bins: tuple[str, ...]) -> Any:
@@ -163,13 +178,13 @@ def _read_alone(path: str, settings: dict[str, Any], for_two: bool) -> tuple[Any
         raise HepgofError(
             f"{path} states its own bins, yields and errors; leave out the options that set them"
         )
-    return both, Reference(both), None, ()
+    return both, Reference(both), {}, ()
 
 
 def _read(
     data: str, reference: str, choice: "Choice", rate: bool | None, expected: float | None, exact: bool
 ) -> tuple[Any, Any, Any, tuple[str, ...]]:
-    """The data, the Reference, the data's event numbers, and notes."""
+    """The data, the Reference, what `diagnose` is to know of the data, and notes."""
     from hepgof.cli.pairing import Choice, pair
     from hepgof.inputs.reference import Reference
     from hepgof.io.columns import Table
@@ -191,7 +206,7 @@ def _read(
             null = Reference(
                 both.reference, expected=expected, size=size, exact=exact, features=both.features
             )
-            return both.data, null, both.identities, notes
+            return both.data, null, {"identities": both.identities, "spectators": both.recorded}, notes
     if choice != Choice():
         raise HepgofError(
             "features, cuts, weights and invalid values apply to events, and these are histograms"
@@ -199,25 +214,4 @@ def _read(
     if rate is False and isinstance(source, dict):
         raise HepgofError("a workspace states its own normalisation, so leave out --shape")
     size = round(BinLayout.of(source).read_counts(observed).values.sum()) if rate is False else None
-    return observed, Reference(source, expected=expected, size=size, exact=exact), None, ()
-
-
-def _write(folder: Path, record: Any, result: Any, calibration: Any, explanation: Any, given: Any) -> None:
-    from hepgof.io.atomic import write_json
-    from hepgof.report.export import write_root
-    from hepgof.report.page import write_report
-
-    write_json(folder / "result.json", record)
-    names = () if explanation is None else explanation.prediction.labels
-    write_root(
-        folder / "export.root", result=result, histograms={n: explanation.projection(n) for n in names}
-    )
-    write_report(
-        folder / "report.html",
-        result=result,
-        calibration=calibration,
-        explanation=explanation,
-        provenance=given,
-        title=" against ".join(given[key] for key in ("data", "reference") if key in given),
-    )
-    say(f"Wrote result.json, export.root and report.html in {folder}")
+    return observed, Reference(source, expected=expected, size=size, exact=exact), {}, ()

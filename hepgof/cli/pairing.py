@@ -14,6 +14,7 @@ from hepgof.io.invalid import Policy, Screen
 from hepgof.types import Array
 
 MAX_UNCHOSEN = 100  # columns that are tested without being named
+_MOST_RECORDED = 20  # columns of the data alone that are read without being named
 _FEWEST_TO_COUNT = 50  # events, before distinct whole numbers are taken as numbering them
 _REASONS = {
     "text": "text",
@@ -43,6 +44,7 @@ class Pair:
     reference: Sample
     features: tuple[str, ...]
     identities: dict[str, Array]
+    recorded: dict[str, Array]  # the spectators that only the data have
     notes: tuple[str, ...]
 
 
@@ -56,6 +58,12 @@ def pair(data: Table, reference: Table, choice: Choice) -> Pair:
         data, reference = _by_position(data, reference, notes)
     sides = _Side(data, choice.data_cuts), _Side(reference, choice.reference_cuts)
     weight = choice.weight or _find_weight(reference, choice)
+    own = [
+        text
+        for text in choice.spectators
+        if len(sides[0].sources(text)) > len(sides[1].sources(text, strict=False))
+    ]
+    choice = replace(choice, spectators=[text for text in choice.spectators if text not in own])
     features = choice.features or _find_features(*sides, [*choice.spectators, weight or ""], notes)
     names = list(dict.fromkeys(reference.match(name) or name for name in (*features, *choice.spectators)))
     samples = [side.sample(names, choice.policy, notes) for side in sides]
@@ -66,7 +74,9 @@ def pair(data: Table, reference: Table, choice: Choice) -> Pair:
     identities = {name: sides[0].values(name) for name in data.having("identity")[:4]}
     identities["row"] = sides[0].rows
     tested = tuple(dict.fromkeys(reference.match(name) or name for name in features))
-    return Pair(samples[0], samples[1].released(), tested, identities, tuple(notes))
+    own = own or [name for name in data.having("feature") if not reference.match(name)][:_MOST_RECORDED]
+    recorded = {text: sides[0].values(text).astype(float) for text in own}
+    return Pair(samples[0], samples[1].released(), tested, identities, recorded, tuple(notes))
 
 
 def split(text: str | None) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Results as plain HTML, for notebooks."""
+"""Tables as plain HTML for notebooks, and as text."""
 
 from collections.abc import Iterable, Sequence
 from html import escape
@@ -16,3 +16,9 @@ def html_table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> 
 
     lines = [row(header, "th") if header else "", *(row(cells, "td") for cells in rows)]
     return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(lines)}</table>'
+
+
+def text_table(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Lines whose first column is aligned to the left, and the others to the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip() for row in rows]

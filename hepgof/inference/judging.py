@@ -221,6 +221,11 @@ def _nuisances(observation: Observation) -> dict[str, dict[str, float | None]]:
         }
         | ({"at_limit": True, "limit": held[k]} if k in held else {"at_limit": False})
         | ({"interval": intervals[name]} if name in intervals else {})
+        | (
+            {"norm": norm, "factor": float(np.exp(norm * observation.fitted[k]))}
+            if (norm := auxiliary.rates.get(name))
+            else {}
+        )
         for k, name in enumerate(auxiliary.names)
     }
 

@@ -71,6 +71,7 @@ class Result:
         nuisances: Each parameter's value and error from the auxiliary measurements, and with the data too.
             One that the fit leaves on a limit has `at_limit` true, that `limit`, and no error. A
             datacard's `r` has an `interval`: the signed distances at which the profiled G² has risen by 1.
+            A free rate has its `norm` and the fitted `factor`, exp(norm × value), and is printed as that.
         health: Checks of the reference, the auxiliary fit and the toys.
         notes: What a reader of the result should know.
         seed: Pass it as `rng=` to repeat the test.
@@ -227,7 +228,7 @@ class Result:
     def nuisance_rows(self) -> list[tuple[str, str, str]]:
         """Each parameter's name, and its estimates without and with the data, as text."""
         return [
-            (name, _estimate(fit["auxiliary"], fit["auxiliary_error"]), _with_data(fit))
+            (name, _estimate(fit["auxiliary"], fit["auxiliary_error"], fit.get("norm")), _with_data(fit))
             for name, fit in self.nuisances.items()
         ]
 
@@ -245,12 +246,17 @@ def _with_data(fit: Mapping[str, Any]) -> str:
         return f"{fit['value']:+z.{digits}f} -{abs(ends[0]):.{digits}f}/+{ends[1]:.{digits}f}"
     if fit.get("at_limit"):
         return f"at its limit of {fit['limit']:zg}"
-    return "undetermined" if fit["error"] is None else _estimate(fit["value"], fit["error"])
+    return "undetermined" if fit["error"] is None else _estimate(fit["value"], fit["error"], fit.get("norm"))
 
 
-def _estimate(value: float | None, error: float | None) -> str:
+def _estimate(value: float | None, error: float | None, norm: float | None) -> str:
+    """With a `norm`, as the factor that it puts on a rate."""
     if value is None or error is None:
         return "free".rjust(12)
+    if norm is not None:
+        factor = math.exp(norm * value)
+        digits = _decimals(error := factor * abs(norm) * error)
+        return f"×{factor:.{digits}f} ± {error:.{digits}f}"
     return f"{value:+z.{_decimals(error)}f} ± {error:.{_decimals(error)}f}"
 
 

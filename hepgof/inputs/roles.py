@@ -9,15 +9,31 @@ _IDENTITY = re.compile(
     r"(run|lumi|luminosityblock|lumi(block|section)|ls|event|evt|entry|row|(mc)?channelnumber|dsid)"
     r"(n|no|nr|nb|num|number|id|index)?|id|uid|index|idx|bunchcrossing|bcid|timestamp|indexlevel\d+|unnamed\d*"
 )
+_RUN = re.compile(r"run(n|no|nr|nb|num|number|id)?")
+_LUMI = re.compile(r"(lumi|luminosityblock|lumi(block|section)|ls)(n|no|nr|nb|num|number|id)?")
 _WEIGHT = re.compile(r".*(weight|wgt)(?!ed).*|w|wt")
 
 
 def role_of(name: str) -> str:
     """One of "identity", "weight" and "feature"."""
-    letters = re.sub(r"[\W_]", "", name.lower())
+    letters = _letters(name)
     if _IDENTITY.fullmatch(letters):
         return "identity"
     return "weight" if _WEIGHT.fullmatch(letters) else "feature"
+
+
+def run_among(columns: Iterable[str]) -> str | None:
+    """The column of run numbers, if there is one."""
+    return next((name for name in columns if _RUN.fullmatch(_letters(name))), None)
+
+
+def lumi_among(columns: Iterable[str]) -> str | None:
+    """The column that numbers the lumi blocks, if there is one."""
+    return next((name for name in columns if _LUMI.fullmatch(_letters(name))), None)
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
 
 
 def weight_among(columns: Iterable[str], table: str, remedy: str) -> str | None:

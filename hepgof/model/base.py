@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from hepgof.errors import HepgofError
@@ -12,10 +12,11 @@ from hepgof.model.batch import Batch
 from hepgof.model.views.bins import Bins
 from hepgof.model.views.cdf import Cdf
 from hepgof.model.views.comparison import Comparison
+from hepgof.model.views.composition import Binner, Composition
 from hepgof.model.views.injection import Injection
 from hepgof.model.views.outside import Outside
 from hepgof.model.views.points import Points
-from hepgof.model.views.projections import Projection
+from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.types import Array
 
 if TYPE_CHECKING:
@@ -129,9 +130,13 @@ class Model(ABC):
     def comparison(self, data: Any) -> Comparison:
         """The data beside the prediction that is fitted to them."""
 
-    def projections(self) -> Iterator[Projection]:
-        """The nominal prediction in each of its columns or histograms, for a page that is still blind."""
+    def compositions(self, data: Any, binner: Binner) -> Iterator[Composition]:
+        """Its processes in its own bins, or in those that `binner` gives each column. Blind data are None."""
         return iter(())
+
+    def remeasured(self, batch: Batch, constraint: GaussianTerm) -> Batch:
+        """The observed batch, had the auxiliary measurements given this constraint."""
+        return replace(batch, constraint=constraint)
 
     def health(self) -> dict[str, Any]:
         """Checks of the reference, as plain JSON values."""

@@ -81,7 +81,9 @@ def collect(
         if generator_weights is not None:
             generated = float(_flat(generator_weights, "the generator weight", count).sum())
         numbers = {
-            name: _flat(events[name], name, count)[entries] for name in EVENT_NUMBERS if name in events.fields
+            name: _flat(events[name], name, count)[entries].astype(np.int64)
+            for name in EVENT_NUMBERS
+            if name in events.fields
         }
         piece = replace(piece, numbers=numbers, generated=generated, total=_entries_of_tree(events, chunk))
     return Collected([piece])

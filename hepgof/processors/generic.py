@@ -43,11 +43,12 @@ class Recipe:
     changes: Mapping[str, Change] = field(default_factory=dict)
     generator_weight: str | None = None
     numbers: tuple[str, ...] | None = None  # by default the usual ones, where the file has them
+    recorded: Mapping[str, str] = field(default_factory=dict)  # the data's own spectators, kept beside those
     varies: bool = True  # whether to keep the variations that the analyst's processor gives
 
     def names(self) -> set[str]:
         """Every name in its expressions."""
-        groups = [self.columns, self.binned, self.definitions, *self.regions.values()]
+        groups = [self.columns, self.binned, self.recorded, self.definitions, *self.regions.values()]
         texts = [
             self.weight,
             self.generator_weight,
@@ -110,7 +111,10 @@ class Extractor:
                 usual if recipe.numbers is None else recipe.numbers,
                 rows[SEARCH, NOMINAL].entries,
             )
-            numbers = {name: nominal.scope.numbers(name)[entries].astype(np.int64) for name in names}
+            numbers = {
+                name: nominal.scope.numbers(text)[entries] * 1.0 for name, text in recipe.recorded.items()
+            }
+            numbers |= {name: nominal.scope.numbers(name)[entries].astype(np.int64) for name in names}
         generated = recipe.generator_weight and float(bare.numbers(recipe.generator_weight).sum())
         opened = {} if self.processor is None else self.processor.opened
         return Collected([Piece(chunk, tuple(columns), rows, numbers, flow, generated, opened=opened)])  # type: ignore[arg-type]

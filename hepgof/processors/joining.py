@@ -19,7 +19,9 @@ class Dataset:
     """The selected events of one sample."""
 
     samples: dict[tuple[str, str], Sample]  # by region and variation
-    numbers: dict[str, Array]  # run, lumi and event numbers of the search region's nominal events
+    numbers: dict[
+        str, Array
+    ]  # of the search region's nominal events: run, lumi and event; spectators as floats
     cutflow: dict[str, tuple[int, float]]
     generated: float | None
     notes: list[str] = field(default_factory=list)
@@ -76,7 +78,9 @@ def join(pieces: Iterable[Piece], what: str, policy: Policy) -> Dataset:
         kept = _add(piece, tables, policy)
         filled.update(key for key in piece.rows if len(piece.rows[key[0], NOMINAL].values))  # type: ignore[arg-type]
         for name, column in piece.numbers.items():
-            numbers.setdefault(name, _Growing(np.int64)).add(column[kept])
+            numbers.setdefault(name, _Growing(float if column.dtype.kind == "f" else np.int64)).add(
+                column[kept]
+            )
         for cut, (count, weight) in piece.cutflow.items():
             before = cutflow.get(cut, (0, 0.0))
             cutflow[cut] = before[0] + count, before[1] + weight

@@ -28,7 +28,7 @@ from hepgof.types import Array
 _MOST_FEATURES = 20  # bars that fit on a page
 _POINTS: Any = {"fmt": "o", "color": "black", "markersize": 3.5, "linewidth": 1}
 _LINE: Any = {"baseline": None, "color": RED, "linewidth": 1.6}
-_BAND: Any = {"fill": True, "facecolor": "none", "edgecolor": GREY, "hatch": "/////", "linewidth": 0}
+BAND: Any = {"fill": True, "facecolor": "none", "edgecolor": GREY, "hatch": "/////", "linewidth": 0}
 
 
 def projection(
@@ -44,13 +44,10 @@ def histograms(counts: Projection, title: str = "") -> Figure:
     """The histograms of a projection. Without data, the lower panel has the prediction's error alone."""
     figure, top, bottom = two_panels()
     draw_counts(top, counts)
-    _draw_ratios(bottom, counts)
-    _scale_x(bottom, counts)
+    draw_ratios(bottom, counts)
+    scale_x(bottom, counts)
     top.set_title(title)
-    hidden = counts.expected[[0, -1]].sum(), 0 if counts.data is None else counts.data[[0, -1]].sum()
-    if hidden[0] >= 0.5 or hidden[1]:
-        seen = "" if counts.data is None else f"{hidden[1]:,.0f} data, "
-        top.set_title(f"Off the axis: {seen}{hidden[0]:,.1f} expected", loc="right", fontsize=8)
+    note_hidden(top, counts)
     return figure
 
 
@@ -64,24 +61,44 @@ def draw_counts(ax: Axes, counts: Projection) -> None:
     if counts.anomalous is not None and counts.anomalous[1:-1].any():
         ax.stairs(counts.anomalous[1:-1], edges, fill=True, color=ORANGE, alpha=0.55, label="Anomalous data")
     if counts.data is not None:
-        heights.append(data := counts.data[1:-1])
-        centers = (edges[1:] + edges[:-1]) / 2
-        ax.errorbar(
-            centers[data > 0], data[data > 0], _poisson_errors(data[data > 0]), label="Data", **_POINTS
-        )
-    _scale_counts(ax, np.concatenate(heights))
+        heights.append(counts.data[1:-1])
+        draw_data(ax, edges, heights[-1])
+    scale_counts(ax, np.concatenate(heights))
     ax.set_ylabel("Events per bin")
     ax.legend(
         loc="upper center", ncols=4, columnspacing=0.7, handlelength=1.1, handletextpad=0.4, fontsize=10
     )
 
 
-def _draw_ratios(ax: Axes, counts: Projection) -> None:
+def draw_data(ax: Axes, edges: Array, counts: Array) -> Any:
+    """The bins that hold events, as points with their Poisson errors."""
+    centers, filled = (edges[1:] + edges[:-1]) / 2, counts > 0
+    return ax.errorbar(
+        centers[filled], counts[filled], _poisson_errors(counts[filled]), label="Data", **_POINTS
+    )
+
+
+def mark_window(figure: Figure, window: tuple[float, float]) -> None:
+    """Shade a range in both panels, below the legend."""
+    for ax, reach in zip(figure.axes, (0.78, 1), strict=True):
+        low, high = np.clip(window, *ax.get_xlim())
+        ax.axvspan(low, high, ymax=reach, color=RED, alpha=0.12, linewidth=0, zorder=0)
+
+
+def note_hidden(ax: Axes, counts: Projection) -> None:
+    """Say what lies beyond the axis, if anything."""
+    hidden = counts.expected[[0, -1]].sum(), 0 if counts.data is None else np.nansum(counts.data[[0, -1]])
+    if hidden[0] >= 0.5 or hidden[1]:
+        seen = "" if counts.data is None else f"{hidden[1]:,.0f} data, "
+        ax.set_title(f"Off the axis: {seen}{hidden[0]:,.1f} expected", loc="right", fontsize=8)
+
+
+def draw_ratios(ax: Axes, counts: Projection) -> None:
     """Bins with few events do not set the range; a triangle marks those above it."""
     edges, expected = counts.edges, counts.expected[1:-1]
     centers, unit = (edges[1:] + edges[:-1]) / 2, np.where(expected > 0, expected, np.nan)
     band = np.nan_to_num(np.sqrt(counts.variance[1:-1]) / unit)
-    ax.stairs(1 + band, edges, baseline=1 - band, **_BAND)
+    ax.stairs(1 + band, edges, baseline=1 - band, **BAND)
     ax.axhline(1, color=GREY, linewidth=1)
     shown = [1 + np.minimum(band, 0.5), 1 - np.minimum(band, 0.5)]
     if counts.reconstruction is not None:
@@ -106,7 +123,7 @@ def _poisson_errors(counts: Array) -> Array:
     return np.array([counts - low, special.gammaincinv(counts + 1, 0.8413) - counts])
 
 
-def _scale_x(ax: Axes, counts: Projection) -> None:
+def scale_x(ax: Axes, counts: Projection) -> None:
     """The projection's range, on a logarithmic axis if its bins are evenly spaced there."""
     edges = counts.edges
     if len(edges) > 3 and edges[-1] > 2 * edges[0] > 0 and np.allclose(np.diff(np.log(edges), 2), 0):
@@ -115,16 +132,17 @@ def _scale_x(ax: Axes, counts: Projection) -> None:
     ax.set(xlim=edges[[0, -1]], xlabel=literal(counts.name))
 
 
-def _scale_counts(ax: Axes, heights: Array) -> None:
-    """A logarithmic axis where the counts span decades, and room for the legend."""
+def scale_counts(ax: Axes, heights: Array, room: float = 0.25) -> None:
+    """A logarithmic axis where the counts span decades, and `room` for the legend."""
     positive = heights[heights > 0]
     highest = positive.max(initial=1.0)
     lowest = max(positive.min(initial=highest), 0.1)
     if highest > 100 * lowest:
         ax.set_yscale("log")
-        ax.set_ylim(lowest / 2, highest * (highest / lowest) ** 0.25)
+        ax.minorticks_off()
+        ax.set_ylim(lowest / 2, highest * (highest / lowest) ** room)
     else:
-        ax.set_ylim(0, 1.25 * (highest + np.sqrt(highest)))
+        ax.set_ylim(0, (1 + room) * (highest + np.sqrt(highest)))
 
 
 @styled
@@ -167,6 +185,6 @@ def edf(explanation: Explanation, quantity: Quantity, *, name: str | None = None
     bottom.step(x, observed - predicted, where="post", color="black", linewidth=1)
     top.set(ylim=(0, 1.05), ylabel="Cumulative share")
     top.legend(loc="lower right")
-    _scale_x(bottom, counts)
+    scale_x(bottom, counts)
     bottom.set_ylabel("Difference", loc="center")
     return figure

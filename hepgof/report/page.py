@@ -1,11 +1,8 @@
 """report.html: one page that needs no other file."""
 
-import base64
 import platform
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from importlib import metadata, resources
-from itertools import islice
 from os import PathLike
 from typing import Any
 
@@ -17,40 +14,19 @@ from hepgof.inference.calibration import Calibration
 from hepgof.inference.pvalues import fit_chi_square
 from hepgof.inference.result import Result, plain
 from hepgof.io.atomic import atomic
-from hepgof.report import plots
-from hepgof.report.distributions import histograms
+from hepgof.report import answer, plots
+from hepgof.report.parts import MOST_PLOTS, Image, Section, Table
 from hepgof.report.residuals import binned_regions
-from hepgof.report.style import png
 from hepgof.studies.closure import Closure
-from hepgof.studies.explain import Explanation, explanation_for
+from hepgof.studies.diagnosis import Diagnosis, diagnose
+from hepgof.studies.explain import Explanation
+from hepgof.studies.place import Place
+from hepgof.studies.stacks import Stack, blind_stacks
 
 Cutflow = Mapping[str, Mapping[str, Sequence[float]]]
-_MOST_PLOTS = 12  # of one kind
+_MOST_RESIDUALS = 3  # plots; the stacks show more regions
 _LONGEST_LIST = 12  # items of a health check
 _LIBRARIES = ("numpy", "scipy", "torch", "iminuit", "uproot", "awkward", "coffea")
-
-
-@dataclass(frozen=True)
-class _Table:
-    rows: Sequence[Sequence[Any]]
-    header: Sequence[str] = ()
-    caption: str = ""
-
-
-@dataclass(frozen=True)
-class _Image:
-    description: str
-    content: str
-    wide: bool
-
-
-@dataclass(frozen=True)
-class _Section:
-    title: str
-    text: Sequence[str] = ()
-    tables: Sequence[_Table] = ()
-    images: Sequence[_Image] = ()
-    plots_first: bool = False
 
 
 def write_report(
@@ -65,6 +41,9 @@ def write_report(
     identities: Mapping[str, Any] | None = None,
     explanation: Explanation | None = None,
     closure: Closure | None = None,
+    diagnosis: Diagnosis | None = None,
+    left: Sequence[str] = (),
+    stacks: Sequence[Stack] | None = None,
 ) -> None:
     """Write the page, atomically. Without a result it is blind, and makes no use of `data`.
 
@@ -74,19 +53,32 @@ def write_report(
         provenance: What else is needed to reproduce the result, as text by name.
         identities: The data's run, lumi and event numbers, by name.
         explanation: One that is already made, in place of `data`.
+        diagnosis: The same, with all that `diagnose` finds. It brings its result.
+        left: What the test of the rest gave, or how to run it.
+        stacks: For a blind page, in place of the calibration's own.
     """
+    result, where, lead = diagnosis.result if diagnosis else result, "", None
     if result is None:
         tone, verdict = "blind", "Blind: the data have not been tested."
         summary = ["This page has the prediction and its toys, and nothing from the search region's data."]
-        sections = [] if calibration is None else list(_blind(calibration))
+        sections = [] if calibration is None else list(_blind(calibration, stacks))
         health = {} if calibration is None else calibration.model.health()
     else:
         tone = "disagree" if result.significance >= 3 else "tension" if result.significance >= 2 else ""
         tone = tone or ("tension" if result.is_bound else "agree")
         verdict, summary = result.verdict, [*result.summary, *result.notes]
-        if explanation is None and data is not None and calibration:
-            explanation = explanation_for(result, data, calibration, identities or None)
+        if diagnosis is None and explanation is None and data is not None and calibration:
+            diagnosis = diagnose(result, data, calibration, identities=identities or None)
+        if diagnosis is None:
+            diagnosis = Diagnosis(
+                result, Place.of("", explanation.region) if explanation else None, explanation=explanation
+            )
+        where, lead, explanation = diagnosis.where, answer.lead(diagnosis), diagnosis.explanation
         sections = [
+            answer.regions(diagnosis),
+            *answer.checks(diagnosis),
+            Section("What is left?", left),
+            *answer.stacked(diagnosis.stacks, diagnosis),
             _methods(result),
             _residuals(result),
             *([_differences(explanation)] if explanation else []),
@@ -97,18 +89,20 @@ def write_report(
     if closure is not None:
         text = "Toys with a nuisance truly 1σ off centre. τ may move, and t should not."
         rows = [(case.nuisance, f"{case.shift:+g}σ", f"{case.false_alarms:.1%}") for case in closure.cases]
-        table = _Table(rows, ("Nuisance", "Shift", "Rejected at 5%"))
-        sections.append(_Section("Closure", [text], [table], [_image(plots.closure(closure), "Closure")]))
+        table = Table(rows, ("Nuisance", "Shift", "Rejected at 5%"))
+        sections.append(Section("Closure", [text], [table], [Image.of(plots.closure(closure), "Closure")]))
     sections += [
-        _Section("Cut flow", tables=[_cuts(name, cuts) for name, cuts in (cutflow or {}).items()]),
-        _Section("Health checks", tables=[_Table(list(_flattened("", plain(health))))]),
-        _Section("To reproduce it", tables=[_Table(_recipe(result, calibration, provenance or {}))]),
+        Section("Cut flow", tables=[_cuts(name, cuts) for name, cuts in (cutflow or {}).items()]),
+        Section("Health checks", tables=[Table(list(_flattened("", plain(health))))]),
+        Section("To reproduce it", tables=[Table(_recipe(result, calibration, provenance or {}))]),
     ]
     source = resources.files(__package__).joinpath("page.html.jinja").read_text("utf-8")
     page = jinja2.Template(source, autoescape=True, trim_blocks=True).render(
         title=title,
         tone=tone,
         verdict=verdict,
+        where=where,
+        lead=lead,
         summary=summary,
         sections=[part for part in sections if part.text or part.images or any(t.rows for t in part.tables)],
     )
@@ -116,7 +110,7 @@ def write_report(
         temporary.write_text(page, "utf-8", "replace")
 
 
-def _methods(result: Result) -> _Section:
+def _methods(result: Result) -> Section:
     def row(name: str, part: Result) -> list[str]:
         numbers = part.statistic, part.tau, part.delta, part.ndof, part.asymptotic_pvalue
         statistic, tau, delta, ndof, asymptotic = ("" if n is None else f"{n:.4g}" for n in numbers)
@@ -126,29 +120,28 @@ def _methods(result: Result) -> _Section:
     for name, method in (result.by_method or {result.method: result}).items():
         rows.append(row(name, method))
         if len(method.by_channel) > 1:
-            channels = sorted(method.by_channel.values(), key=lambda part: part.pvalue)[:_MOST_PLOTS]
+            channels = sorted(method.by_channel.values(), key=lambda part: part.pvalue)[:MOST_PLOTS]
             rows += [row(f"      {part.method}", part) for part in channels]
     header, *body = zip(*(column for column in zip(*rows, strict=True) if any(column[1:])), strict=True)
     text = "Only the p-value at the top accounts for all that was tried. Each row below is that test alone."
-    others = [part for part in result.by_method.values() if part.method != result.method][:_MOST_PLOTS]
+    others = [part for part in result.by_method.values() if part.method != result.method][:MOST_PLOTS]
     images = [
-        _image(plots.null_distribution(part), f"The toys of {part.method}") for part in (result, *others)
+        Image.of(plots.null_distribution(part), f"The toys of {part.method}") for part in (result, *others)
     ]
-    return _Section("Methods", [text] if len(body) > 1 else [], [_Table(body, header)], images)
+    return Section("Methods", [text] if len(body) > 1 else [], [Table(body, header)], images)
 
 
-def _residuals(result: Result) -> _Section:
+def _residuals(result: Result) -> Section:
     regions = binned_regions(result)
     rows = [(name, f"{bins['share']:.4g}") for name, bins in regions.items() if name]
     images = [
-        _image(plots.residuals(result, name), f"Residuals {name}") for name in list(regions)[:_MOST_PLOTS]
+        Image.of(plots.residuals(result, name), f"Residuals {name}")
+        for name in list(regions)[:_MOST_RESIDUALS]
     ]
-    return _Section(
-        "Residuals", tables=[_Table(rows, ("Region", "Its part of the statistic"))], images=images
-    )
+    return Section("Residuals", tables=[Table(rows, ("Region", "Its part of the statistic"))], images=images)
 
 
-def _differences(explanation: Explanation) -> _Section:
+def _differences(explanation: Explanation) -> Section:
     text = [
         "All of this was chosen after looking at the data, so it points somewhere even when they agree with "
         "the prediction. It is no test.",
@@ -161,57 +154,54 @@ def _differences(explanation: Explanation) -> _Section:
             "The anomalous data are the events for which that ratio is above 2."
         )
     names = [
-        *list(explanation.ranking or explanation.features)[:_MOST_PLOTS],
-        *explanation.spectators[:_MOST_PLOTS],
+        *list(explanation.ranking or explanation.features)[:MOST_PLOTS],
+        *explanation.spectators[:MOST_PLOTS],
     ]
     if len(names) < (total := len(explanation.prediction.labels)):
         text.append(f"{len(names)} of the {total} columns are plotted.")
-    images = [_image(plots.projection(explanation, name), f"Data and prediction in {name}") for name in names]
+    images = [
+        Image.of(plots.projection(explanation, name), f"Data and prediction in {name}") for name in names
+    ]
     if len(explanation.ranking) > 1:
-        images.append(_image(plots.ranking(explanation), "The features' shares of the discrepancy"))
+        images.append(Image.of(plots.ranking(explanation), "The features' shares of the discrepancy"))
     header, *rows = explanation.event_table() or [[]]
-    return _Section(
+    return Section(
         "Where they differ",
         text,
-        [_Table(rows, header, "Events with the largest ratio")],
+        [Table(rows, header, "Events with the largest ratio")],
         images,
         plots_first=True,
     )
 
 
-def _nuisances(result: Result) -> _Section:
-    images = [_image(plots.pulls(result), "Pulls")] if result.nuisances else []
+def _nuisances(result: Result) -> Section:
+    images = [Image.of(plots.pulls(result), "Pulls")] if result.nuisances else []
     if len(result.health.get("correlations", ())) > 1:
-        images.append(_image(plots.correlations(result), "Correlations"))
-    table = _Table(result.nuisance_rows, ("Nuisance", "Auxiliary", "With the data"))
-    return _Section("Nuisances", tables=[table], images=images, plots_first=True)
+        images.append(Image.of(plots.correlations(result), "Correlations"))
+    table = Table(result.nuisance_rows, ("Nuisance", "Auxiliary", "With the data"))
+    return Section("Nuisances", tables=[table], images=images, plots_first=True)
 
 
-def _blind(calibration: Calibration) -> Iterator[_Section]:
+def _blind(calibration: Calibration, stacks: Sequence[Stack] | None) -> Iterator[Section]:
     model, thrown = calibration.model, calibration.thrown
     text = [f"{', '.join(calibration.names)}, on a prediction of {model.expected:,.1f} events.", *model.notes]
     if thrown is None or thrown.data_digest:
-        yield _Section(
-            "Methods", [*text, "The toys need the data, so they are thrown when those are tested."]
-        )
+        yield Section("Methods", [*text, "The toys need the data, so they are thrown when those are tested."])
     else:
         rows: list[tuple[str, ...]] = []
-        images: list[_Image] = []
+        images: list[Image] = []
         for name, toys in zip(calibration.channels, thrown.table.statistic.T, strict=True):
             curve = fit_chi_square(toys)
             rows.append((name, *(f"{t:.4g}" for t in np.nanquantile(toys, [0.5, 0.95], method="nearest"))))
-            if len(images) < _MOST_PLOTS:
-                images.append(_image(plots.toys(toys, name, curve), f"The toys of {name}"))
-        yield _Section(
-            "Methods", text, [_Table(rows, ("Channel", "Median of the toys", "95% are below"))], images
+            if len(images) < MOST_PLOTS:
+                images.append(Image.of(plots.toys(toys, name, curve), f"The toys of {name}"))
+        yield Section(
+            "Methods", text, [Table(rows, ("Channel", "Median of the toys", "95% are below"))], images
         )
-    counts = list(islice(calibration.model.projections(), _MOST_PLOTS))
-    yield _Section(
-        "Prediction", images=[_image(histograms(c), f"The prediction in {c.name}") for c in counts]
-    )
+    yield from answer.stacked(blind_stacks(model) if stacks is None else stacks)
 
 
-def _cuts(sample: str, cuts: Mapping[str, Sequence[float]]) -> _Table:
+def _cuts(sample: str, cuts: Mapping[str, Sequence[float]]) -> Table:
     rows, before = [], 0.0
     for name, (events, weights) in cuts.items():
         rows.append(
@@ -223,7 +213,7 @@ def _cuts(sample: str, cuts: Mapping[str, Sequence[float]]) -> _Table:
             )
         )
         before = weights
-    return _Table(rows, ("Cut", "Events", "Sum of weights", "Kept"), sample)
+    return Table(rows, ("Cut", "Events", "Sum of weights", "Kept"), sample)
 
 
 def _flattened(path: str, value: Any) -> Iterator[tuple[str, str]]:
@@ -263,7 +253,3 @@ def _recipe(
     versions = [f"{name} {metadata.version(name)}" for name in _LIBRARIES]
     rows["software"] = ", ".join([f"hepgof {__version__}", f"Python {platform.python_version()}", *versions])
     return list((rows | dict(provenance)).items())
-
-
-def _image(plot: Any, description: str) -> _Image:
-    return _Image(description, base64.b64encode(png(plot)).decode(), plot.figure.get_figwidth() > 7)

@@ -7,6 +7,7 @@ from hepgof.report.distributions import edf, projection, ranking
 from hepgof.report.fits import correlations, null_distribution, pulls, toys
 from hepgof.report.residuals import residuals
 from hepgof.report.selection import clip_scan
+from hepgof.report.stacks import impacts, stack
 from hepgof.report.studies import closure, power, significance_by_size
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "closure",
     "correlations",
     "edf",
+    "impacts",
     "null_distribution",
     "power",
     "projection",
@@ -21,5 +23,6 @@ __all__ = [
     "ranking",
     "residuals",
     "significance_by_size",
+    "stack",
     "toys",
 ]

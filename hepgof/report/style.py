@@ -24,6 +24,7 @@ _STYLE: Any = dict(mplhep.style.ROOT) | {
     "text.parse_math": True,
     "axes.linewidth": 1,
     "axes.titlesize": "small",
+    "axes.titley": 1.0,  # to find a place for it takes a tenth of a plot's time
     "axes.titlelocation": "left",
     "axes.formatter.useoffset": False,
     "figure.facecolor": "white",
@@ -80,6 +81,7 @@ def two_panels() -> tuple[Figure, Axes, Axes]:
     top, bottom = figure.subplots(2, sharex=True, height_ratios=(3, 1), gridspec_kw=margins)
     for ax, height in ((top, 1.0), (bottom, 0.5)):
         ax.yaxis.set_label_coords(-0.105, height)
+        ax.minorticks_off()  # they take about half of the time to draw it
     return figure, top, bottom
 
 

@@ -181,12 +181,17 @@ class Explanation:
         return f"<Explanation: {self.region}>"
 
     def __str__(self) -> str:
-        lines = [f"  {label}: {text}" for label, text in self._summary()]
+        lines = [f"Region: {self.region}", *self.beyond_region()]
+        return "\n  ".join(["Where they differ (chosen after looking, so no test):", *lines])
+
+    def beyond_region(self) -> list[str]:
+        """The windows, the ranking and the first events, as lines of text."""
+        lines = [f"{label}: {text}" for label, text in self._summary()[1:]]
         if table := self.event_table(5, 6):
             widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-            lines.append("  Events with the largest ratio:")
-            lines += ["    " + "  ".join(map(str.rjust, row, widths)) for row in table]
-        return "\n".join(["Where they differ (chosen after looking, so no test):", *lines])
+            lines.append("Events with the largest ratio:")
+            lines += ["  " + "  ".join(map(str.rjust, row, widths)) for row in table]
+        return lines
 
     def _repr_html_(self) -> str:
         table = self.event_table()

@@ -8,9 +8,9 @@ import pytest
 import uproot
 
 import hepgof
-from hepgof.model.views.projections import Projection
 from hepgof.report.export import write_root
 from hepgof.report.page import write_report
+from hepgof.studies.stacks import blind_stacks
 
 
 def test_the_page_is_whole_in_order_and_escaped(search, tmp_path):
@@ -27,11 +27,17 @@ def test_the_page_is_whole_in_order_and_escaped(search, tmp_path):
     )
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "<script" not in page and "<b>" not in page and unescape(page).count(markup) == 6
-    assert page.index(search.result.verdict) < page.index("<h2>")
-    headings = ["Methods", "Where they differ", "Nuisances", "Cut flow", "Health checks", "To reproduce it"]
+    assert (
+        page.index(search.result.verdict)
+        < page.index("There is an excess")
+        < page.index("<img")
+        < page.index("<h2>")
+    )
+    headings = ["Regions", "Is it a systematic?", "Before and after the fit", "Yields"]
+    headings += ["Methods", "Where they differ", "Nuisances", "Cut flow", "Health checks", "To reproduce it"]
     assert re.findall("<h2>(.*?)</h2>", page) == headings
     assert set(re.findall(r'(?:src|href)="([^,]*)', page)) == {"data:image/png;base64"}
-    for fact in ("<td>25%", "316187", search.calibration.fingerprint, search.explanation.region.selection):
+    for fact in (">25%<", "316187", search.calibration.fingerprint, search.explanation.region.selection):
         assert fact in unescape(page)
 
 
@@ -77,6 +83,6 @@ def test_a_blind_page_plots_a_binned_prediction(tmp_path):
     calibration = hepgof.calibrate(hepgof.Reference({"line": line, "grid": grid}), toys=20, rng=1)
     write_report(tmp_path / "a.html", calibration=calibration)
     page = (tmp_path / "a.html").read_text("utf-8")
-    assert "The prediction in line: m" in page and "The prediction in grid: Bin" in page
-    counts = Projection.of_bins("", hepgof.Histogram.of(line), line.values(flow=True), np.ones(4))
+    assert "m in line, before the fit" in page and "Bin in grid, before the fit" in page
+    counts = blind_stacks(calibration.model)[0]
     assert (counts.edges.tolist(), counts.expected.tolist()) == ([0, 1, 2], [1, 20, 30, 2])

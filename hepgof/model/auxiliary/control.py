@@ -37,7 +37,7 @@ class CountMeasurements:
         poisson: Sequence[Any],
         regions: Sequence[ControlRegion],
     ) -> None:
-        self.gaussian, self.size = gaussian, len(names)
+        self.gaussian, self.size, self.poisson, self.regions = gaussian, len(names), poisson, regions
         self.more = sum(region.reference.size is not None for region in regions)
         norms = np.zeros((self.size, len(poisson)))
         for column, (k, norm, _, _) in enumerate(poisson):

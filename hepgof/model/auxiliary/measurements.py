@@ -30,10 +30,18 @@ class Auxiliary:
     events: dict[str, Sample] = field(default_factory=dict)  # the data of control regions, by name
     costs: tuple[dict[str, Any], ...] = ()  # the fits of the user's cost functions
     starts: bool = False  # the free parameters' values are only where a fit starts
+    unranked: frozenset[str] = frozenset()  # those that are no systematic: a function's own, or a bin's error
+    rates: dict[str, float] = field(default_factory=dict)  # the norm of each that is only a free rate
 
     def observed(self) -> GaussianTerm:
         """The constraint on the real data."""
         return GaussianTerm(self.values[None], self.precision[None])
+
+    def stated(self) -> tuple[Array, Array]:
+        """The values and the precision before any counts are fitted."""
+        if self.counted is None:
+            return self.values, self.precision
+        return self.counted.gaussian.center[0], self.counted.gaussian.precision[0]
 
     def draw(self, seed: int, toys: Sequence[int], at: Array) -> GaussianTerm:
         """Each toy's constraint, from auxiliary data redrawn at the true values `at`."""
@@ -105,8 +113,9 @@ def fit_auxiliary(reference: Reference) -> Auxiliary:
         if nuisance.measured and center[k] not in (0, nuisance.measured):
             raise HepgofError(f"nuisance {nuisance.name!r} is given with two different measured values")
         center[k], unit[k] = center[k] or nuisance.measured, unit[k] * (not nuisance.free)
+    rates = _free_rates(nuisances)
     if not reference.auxiliary:
-        return Auxiliary(names, center, np.diag(unit))
+        return Auxiliary(names, center, np.diag(unit), rates=rates)
 
     def rows(wanted: Sequence[str], replaces: bool = True) -> list[int]:
         for name in wanted:
@@ -145,19 +154,26 @@ def fit_auxiliary(reference: Reference) -> Auxiliary:
         pull[place] += np.linalg.solve(covariance, measured - center[place])
     center = center + invert(precision) @ pull
     if not counts and not regions:
-        return Auxiliary(names, center, precision, costs=tuple(costs))
+        return Auxiliary(names, center, precision, costs=tuple(costs), rates=rates)
     counted = CountMeasurements(names, GaussianTerm(center[None], precision[None]), counts, regions)
     events = {region.name: region.data for region in regions if region.reference.kind == "events"}
     if len(events) < sum(region.reference.kind == "events" for region in regions):
         raise HepgofError("each control region of events needs its own name=")
     auxiliary = Auxiliary(
-        names, counted.found.center[0], counted.found.precision[0], counted, events, tuple(costs)
+        names, counted.found.center[0], counted.found.precision[0], counted, events, tuple(costs), rates=rates
     )
     for k, (name, sample) in enumerate(events.items()):
         for other in list(events)[:k]:
             if count := _shared(sample, events[other]):
                 raise HepgofError(f"{count} data events are in both control regions {other!r} and {name!r}")
     return auxiliary
+
+
+def _free_rates(nuisances: Sequence[Nuisance]) -> dict[str, float]:
+    norms: dict[str, set[float | None]] = {n.name: set() for n in nuisances if n.free}
+    for nuisance in (n for n in nuisances if n.name in norms):
+        norms[nuisance.name].add(None if nuisance.has_shape else nuisance.norm)
+    return {name: float(norm) for name, (norm, *others) in norms.items() if norm and not others}
 
 
 def _norm(

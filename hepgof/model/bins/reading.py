@@ -84,6 +84,15 @@ def from_events(
     reference: Reference, names: Sequence[str], bins: Any, data: Sample
 ) -> tuple[Prediction, Array]:
     """The prediction of a reference of events in `bins`, and the data's counts there."""
+    simulation, locate, observed = placed_events(reference, bins, data)
+    cell = locate(simulation.sample.values)
+    return from_simulation(simulation, names, locate, cell, reference.exact), observed
+
+
+def placed_events(
+    reference: Reference, bins: Any, data: Sample
+) -> tuple[Simulation, Grid | EqualBoxes, Array]:
+    """A control region's simulation, what puts events into its `bins`, and the data's counts there."""
     simulation = read_simulation(reference)
     sample, weights = simulation.sample, simulation.weights
     features = [sample.index(name) for name in reference.features or sample.labels]
@@ -92,4 +101,4 @@ def from_events(
     data, shape = data.aligned(sample, "the control region's data"), locate.histogram.values.shape
     counts = Histogram(np.bincount(locate(data.values), weights_of(data), np.prod(shape)).reshape(shape))
     observed = BinLayout.of(counts).read_counts(counts, "the control region's data").values
-    return from_simulation(simulation, names, locate, locate(sample.values), reference.exact), observed
+    return simulation, locate, observed

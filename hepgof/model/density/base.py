@@ -54,7 +54,7 @@ class Density(Model, DropsCaches):
             )
         self.morphing = Morphing.of(source, tuple(reference.nuisances), self.auxiliary.names)
         self.center = np.append(parameters.values[parameters.free], self.auxiliary.values[len(free) :])
-        self.auxiliary = replace(self.auxiliary, values=self.center)
+        self.auxiliary = replace(self.auxiliary, values=self.center, unranked=frozenset(free))
         self.fit_health: dict[str, Any] = {}
 
         named = tuple(reference.features) if len(reference.features or ()) == dimension else None  # type: ignore[arg-type]

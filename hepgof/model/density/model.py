@@ -1,6 +1,6 @@
 """A reference that is a distribution or a function, and the parametric bootstrap."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -20,9 +20,11 @@ from hepgof.model.density.sampled import SampledDensity, SampledPoints
 from hepgof.model.events.injection import Unbinned, unbinned_injection
 from hepgof.model.histograms.comparison import BinComparison
 from hepgof.model.views.comparison import Comparison
+from hepgof.model.views.composition import Binner, Composition
 from hepgof.model.views.injection import Injection
 from hepgof.model.views.outside import Outside
 from hepgof.numerics.drifting import Drifting
+from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.ragged import Ragged, padded
 from hepgof.numerics.randomness import per_toy, stream
 from hepgof.types import Array
@@ -107,6 +109,14 @@ class DensityModel(Density):
         if not isinstance(observation.model, DensityModel):
             return BinComparison(observation)
         return observation.model.points().model.comparison(data)
+
+    def compositions(self, data: Any, binner: Binner) -> Iterator[Composition]:
+        if is_histogram(data):
+            yield from self.observe(data).model.compositions(data, binner)
+
+    def remeasured(self, batch: Batch, constraint: GaussianTerm) -> DensityBatch:
+        assert isinstance(batch, DensityBatch)
+        return replace(batch, constraint=constraint, settled=False)
 
     def outside(self, batch: Batch) -> Outside | None:
         assert isinstance(batch, DensityBatch)

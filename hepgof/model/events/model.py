@@ -20,6 +20,7 @@ from hepgof.model.events.batches import EventBatch
 from hepgof.model.events.bins import EventBins
 from hepgof.model.events.cdf import EventCdf
 from hepgof.model.events.comparison import EventComparison
+from hepgof.model.events.composition import compositions
 from hepgof.model.events.data_fit import Step, expand_at_fit, fit_response, require_learned
 from hepgof.model.events.donors import Donors, draw_donors
 from hepgof.model.events.expansion import Expansion
@@ -33,9 +34,9 @@ from hepgof.model.events.sharp import find_sharp
 from hepgof.model.response import Response
 from hepgof.model.sampling.drifting import permuted, resampled
 from hepgof.model.sampling.sampler import Picks, PseudoDataSampler, can_split, set_aside_count
+from hepgof.model.views.composition import Binner, Composition
 from hepgof.model.views.injection import Injection
 from hepgof.model.views.outside import Outside
-from hepgof.model.views.projections import Projection
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.likelihood import invert
 from hepgof.numerics.neighbourhoods import effective_size
@@ -167,9 +168,12 @@ class EventModel(Events):
     def comparison(self, data: Any) -> EventComparison:
         return EventComparison(self, data)
 
-    def projections(self) -> Iterator[Projection]:
-        for name, values in zip(self.labels, self.simulation.sample.values.T, strict=True):
-            yield Projection.of(name, None, values, self.simulation.weights)
+    def compositions(self, data: Any, binner: Binner) -> Iterator[Composition]:
+        x = None if data is None else self.read(data).values
+        return compositions(self.reference, self.expansion.morphing, x, binner)
+
+    def remeasured(self, batch: Batch, constraint: GaussianTerm) -> Batch:
+        return replace(batch, constraint=self.local(constraint))
 
     def against(
         self, events: Ragged, constraint: GaussianTerm, toys: Sequence[int] | None = None

@@ -12,10 +12,12 @@ from hepgof.inputs.histogram import Histogram
 from hepgof.inputs.reference import Reference
 from hepgof.model.auxiliary.measurements import Auxiliary
 from hepgof.model.bins.bin_layout import BinLayout
+from hepgof.model.bins.composing import of_cells
 from hepgof.model.bins.prediction import Prediction
 from hepgof.model.histograms.datacard_counts import CardCounts
 from hepgof.model.histograms.datacard_effect import CardEffect
 from hepgof.model.histograms.workspace import WithCounts
+from hepgof.model.views.composition import Composition
 from hepgof.types import Array
 
 MAX_PARAMETERS = 6000  # with those of autoMCStats; a result's Hessian then takes 0.3 GB
@@ -80,17 +82,27 @@ class Datacard:
             if name not in places:
                 raise HepgofError(f"no parameter {name!r} floats in the datacard; {suggest(name, names)}")
             nu[0, places[name]] = value["value"] if isinstance(value, Mapping) else value
+        found: dict[str, dict[str, Array]] = {channel: {} for channel in self.observations}
+        columns = counts.yields.by_column(self._cells(nu[0]))
+        for (channel, process), values in zip(self.columns, columns, strict=True):
+            found[channel][process] = values
+        return found
+
+    def compose(self, reference: Reference, prediction: Prediction) -> Composition:
+        """The processes of its prediction."""
+        processes = [self.columns[column][1] for column in self._counts.yields.column.tolist()]
+        poi = SIGNAL if SIGNAL in self._names else ""
+        return of_cells(prediction.regions, processes, self._counts.bins, self._cells, poi=poi)
+
+    def _cells(self, values: Array) -> Array:
+        counts, nu = self._counts, values[None]
         point = counts.yields.at(nu[:, : counts.own])
         sigma, variances = (
             counts.sigma(point)[0],
             counts.noise.variances * point.scales[0, counts.yields.column] ** 2,
         )
         shifts = counts.in_bins(nu[:, counts.x])[0] / np.where(sigma > 0, sigma, np.inf)
-        cells = counts.cells(point, nu[:, counts.gammas])[0] + shifts[counts.bins] * variances
-        found: dict[str, dict[str, Array]] = {channel: {} for channel in self.observations}
-        for (channel, process), values in zip(self.columns, counts.yields.by_column(cells), strict=True):
-            found[channel][process] = values
-        return found
+        return counts.cells(point, nu[:, counts.gammas])[0] + shifts[counts.bins] * variances
 
     def predict(self, reference: Reference) -> tuple[Prediction, Auxiliary]:
         """The prediction, with a further bin for each Poisson constraint, and the floating parameters."""
@@ -127,7 +139,12 @@ class Datacard:
         prediction = Prediction(layout, np.ones(size), np.zeros(size), effect, measured, notes=notes)
         layout.refuse(~np.isfinite(counts(self._start[None])[0, : len(layout)]), _NOT_FINITE)
         return prediction, WithCounts(
-            names, self._start.copy(), np.diag(precision), starts=bool(names), gaussian=gaussian
+            names,
+            self._start.copy(),
+            np.diag(precision),
+            starts=bool(names),
+            unranked=frozenset(names[counts.own :]),
+            gaussian=gaussian,
         )
 
     @cached_property

@@ -77,7 +77,7 @@ class BinnedFunction:
         probes = np.clip(start + 1e3 * steps * np.array([[0], [1], [-2]]), *bounds)
         effect = Numeric(partial(self._counts, norms, self._broadcasts(probes)), steps, bounds)
         prediction = Prediction(regions, np.ones(len(counts)), np.zeros(len(counts)), effect)
-        return prediction, replace(auxiliary, starts=bool(free))
+        return prediction, replace(auxiliary, starts=bool(free), unranked=frozenset(self.start))
 
     @cached_property
     def _histogram(self) -> Histogram:

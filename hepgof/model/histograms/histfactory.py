@@ -21,13 +21,15 @@ class Cells:
 
     nominal: list[float] = field(default_factory=list)
     bins: list[int] = field(default_factory=list)
+    samples: list[str] = field(default_factory=list)
     shifts: list[tuple[int, Array, Array, Array]] = field(default_factory=list)  # hi - nominal, nominal - lo
     norms: list[tuple[int, Array, float, float]] = field(default_factory=list)  # hi, lo
     factors: list[tuple[int, Array]] = field(default_factory=list)
 
-    def add(self, values: Array, first_bin: int) -> Array:
+    def add(self, values: Array, first_bin: int, sample: str = "") -> Array:
         """New cells in consecutive bins, and their indices."""
         self.nominal.extend(values)
+        self.samples.extend([sample] * len(values))
         self.bins.extend(range(first_bin, first_bin + len(values)))
         return np.arange(len(self.nominal) - len(values), len(self.nominal))
 
@@ -48,6 +50,7 @@ class HistFactory(Effect):
         self.bounds = bounds[self.floating_rows].T
         nominal, bins, norms = np.array(parts.nominal), np.array(parts.bins), parts.norms
         self.nominal, self.cells = nominal, [np.flatnonzero(bins == i) for i in range(bins.max() + 1)]
+        self.samples, self.bins = parts.samples, bins
         self.to_bins = 1.0 * (bins[:, None] == np.arange(len(self.cells)))
         self.odd, self.even, self.powers = np.zeros((3, len(values), len(nominal)))
         for k, cells, up, down in parts.shifts:
@@ -70,6 +73,11 @@ class HistFactory(Effect):
         """The expected counts, (B, n)."""
         added, scale = self._parts(self._all(nu))
         return (added * scale) @ self.to_bins
+
+    def contents(self, nu: Array) -> Array:
+        """Each cell's yield, at K values."""
+        added, scale = self._parts(self._all(nu[None]))
+        return (added * scale)[0]
 
     def log_ratio(self, nu: Array) -> Array:
         return np.log(np.maximum(self.counts(nu), NOTHING))

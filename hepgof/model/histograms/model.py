@@ -4,7 +4,7 @@ import copy
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from hepgof.inputs.reference import Reference, is_workspace
 from hepgof.lazy import DropsCaches
 from hepgof.model.auxiliary.measurements import Auxiliary, fit_auxiliary
 from hepgof.model.base import Model, Observation
+from hepgof.model.bins.composing import of_prediction, of_templates, with_counts
 from hepgof.model.bins.counts import Counts
 from hepgof.model.bins.effects import Floating
 from hepgof.model.bins.error_at_fit import with_error_at_fit
@@ -26,8 +27,8 @@ from hepgof.model.histograms.cdf import HistogramCdf
 from hepgof.model.histograms.comparison import BinComparison
 from hepgof.model.histograms.points import BinPoints
 from hepgof.model.histograms.workspace import Workspace
+from hepgof.model.views.composition import Binner, Composition
 from hepgof.model.views.injection import Injection
-from hepgof.model.views.projections import Projection
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.likelihood import invert
 from hepgof.numerics.randomness import per_toy
@@ -50,11 +51,13 @@ class HistogramModel(Model, DropsCaches):
     ) -> None:
         self.reference, self.seed = reference, seed
         given = Workspace(reference.source) if is_workspace(reference.source) else reference.source
+        self._compose = getattr(given, "compose", of_prediction)
         if source is None and hasattr(type(given), "predict"):
             source = given.predict(reference)
         elif source is None:
             auxiliary = fit_auxiliary(reference)
             source = from_histograms(reference, auxiliary.names), auxiliary
+            self._compose = partial(of_templates, auxiliary.names)
         self.prediction: Prediction = source[0]
         self.auxiliary, self.notes = source[1], source[0].notes
         self.stated = source[0].regions  # without the edges that the data may bring
@@ -98,11 +101,8 @@ class HistogramModel(Model, DropsCaches):
     def comparison(self, data: Any) -> BinComparison:
         return BinComparison(self.observe(data))
 
-    def projections(self) -> Iterator[Projection]:
-        prediction = self.prediction
-        mean = prediction.base * (1 if self.limits is None else prediction.ratio(self.auxiliary.values))
-        for region, part, rows in prediction.regions:
-            yield Projection.of_bins(region, part, mean[rows], prediction.weight[rows])
+    def compositions(self, data: Any, binner: Binner) -> Iterator[Composition]:
+        yield with_counts(self._compose(self.reference, self.prediction), data)
 
     def draw(self, toys: Sequence[int], at: Array) -> BinnedBatch:
         prediction, bins = self.prediction, len(self.prediction.base)

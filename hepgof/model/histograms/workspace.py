@@ -12,8 +12,10 @@ from hepgof.inputs.histogram import Histogram
 from hepgof.inputs.reference import Reference
 from hepgof.model.auxiliary.measurements import Auxiliary
 from hepgof.model.bins.bin_layout import BinLayout
+from hepgof.model.bins.composing import of_cells
 from hepgof.model.bins.prediction import Prediction, require_positive
 from hepgof.model.histograms.histfactory import Cells, HistFactory
+from hepgof.model.views.composition import Composition
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.types import Array
 
@@ -50,6 +52,12 @@ class Workspace:
             raise
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise HepgofError(f"the workspace is not valid HistFactory JSON ({error!r})") from None
+
+    def compose(self, reference: Reference, prediction: Prediction) -> Composition:
+        """The samples of its prediction."""
+        effect = prediction.effect
+        assert isinstance(effect, HistFactory)
+        return of_cells(prediction.regions, effect.samples, effect.bins, effect.contents, workspace=self.spec)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -107,7 +115,7 @@ class _Reading:
             for sample in self._last_of_each(channels[channel], f"channel {channel!r}"):
                 what = f"sample {sample['name']!r} in {channel!r}"
                 values = _per_bin(sample["data"], sizes[channel], what)
-                cells = self.cells.add(values, rows.start)
+                cells = self.cells.add(values, rows.start, sample["name"])
                 for modifier in self._last_of_each(sample["modifiers"], what):
                     self._modify(modifier, values, cells, channel, what)
         self.sizes = Counter(name for name, _ in self.parameters)
@@ -146,7 +154,10 @@ class _Reading:
         )
         gaussian = np.array([parameter.kind != "shapesys" for parameter in floating])
         names = tuple(parameter.label for parameter in floating)
-        return prediction, WithCounts(names, values.copy(), np.diag(precision), gaussian=gaussian)
+        errors = frozenset(p.label for p in floating if p.kind in ("staterror", "shapesys"))
+        return prediction, WithCounts(
+            names, values.copy(), np.diag(precision), unranked=errors, gaussian=gaussian
+        )
 
     def _last_of_each(self, items: list[Any], what: str) -> list[Any]:
         keys = [(item.get("type", "sample"), item["name"]) for item in items]

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from hepgof.errors import HepgofError
-from hepgof.inputs.histogram import Histogram
 from hepgof.types import Array
 
 MAX_BINS = 10_000
@@ -44,7 +43,7 @@ class Projection:
         bins: Any = None,
     ) -> "Projection":
         """Fill the histograms. `bins` is a number or edges; by default the values choose both."""
-        edges = _edges(reference[:0] if data is None else data, reference, float(weights.sum()), bins)
+        edges = plot_edges(reference[:0] if data is None else data, reference, float(weights.sum()), bins)
         slots, size = _slots(edges, reference), len(edges) + 1
         return cls(
             name,
@@ -59,28 +58,12 @@ class Projection:
         """Other weights, summed in these bins."""
         return np.bincount(_slots(self.edges, values), weights, len(self.edges) + 1)
 
-    @classmethod
-    def of_bins(cls, region: str, histogram: Histogram, expected: Array, weight: Array) -> "Projection":
-        """A binned prediction, from each bin's content and typical weight. Several axes are unrolled."""
-        edges, name = histogram.edges[0], histogram.names[0]
-        inner = np.zeros(histogram.values.shape, bool)
-        inner[histogram.inner] = True
-        inner = inner.ravel()
-        if histogram.values.ndim > 1 or edges is None or isinstance(edges[0], str) or np.isinf(edges).any():
-            edges, name = np.arange(inner.sum() + 1) - 0.5, "Bin"
-        below = ~np.logical_or.accumulate(inner)
-        sums, variances = (
-            np.r_[terms[below].sum(), terms[inner], terms[~inner & ~below].sum()]
-            for terms in (expected, expected * weight)
-        )
-        return cls(": ".join(filter(None, (region, name))), np.asarray(edges), None, sums, variances)
-
 
 def _slots(edges: Array, values: Array) -> Array:
     return np.searchsorted(edges, values, "right") - (values == edges[-1])
 
 
-def _edges(data: Array, reference: Array, expected: float, bins: Any) -> Array:
+def plot_edges(data: Array, reference: Array, expected: float, bins: Any) -> Array:
     """Bins that reach the data's tails, where a signal may be, but not sentinels such as -999."""
     if np.ndim(bins) == 1:
         edges = np.asarray(bins, float)
