@@ -111,8 +111,6 @@ def rank_nuisances(
     if not ranked or len(toys) < _FEWEST_TOYS or not np.ptp(toys):
         return None
 
-    statistic, channel = statistic.only(channel)
-
     def measure(precision: Array) -> list[float]:
         values = statistic(model.remeasured(batch, GaussianTerm(measured.center, precision[None])))
         parts = values.statistic, values.offset, values.scale

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hepgof.studies.stacks import Stack
+from hepgof.studies.stacks import UNNAMED, Stack
 
 
 def one_of_each(stacks: Sequence[Stack]) -> list[Stack]:
@@ -31,8 +31,7 @@ def largest(stacks: Sequence[Stack]) -> list[str]:
 
 def yield_table(stacks: Sequence[Stack], most: int = 12) -> list[list[str]]:
     """A header, and a row for each stack: its `most` largest processes, their total and the data."""
-    names = largest(stacks)
-    names = names[: most if len(names) > 1 else 0]
+    names = [name for name in largest(stacks) if name != UNNAMED][:most]
     blind = all(stack.data is None for stack in stacks)
     rows = [["Region", "", *names, "Total", *["Data"] * (not blind)]]
     for stack in stacks:
