@@ -1,7 +1,7 @@
 """What the engine asks of a test. A new statistic is one `Method` and one `Statistic`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -24,6 +24,7 @@ class Values:
     delta: Array | None = None  # NPLM's Δ, so that τ = statistic + Δ
     converged: Array | None = None  # for fits that give a usable statistic without converging
     fitted: Any = None  # whatever `describe` needs from the fit
+    by_region: Array | None = None  # the channels of `Statistic.regions` side by side, as they are ranked
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +58,11 @@ class Statistic(ABC):
     def wants_gpu(self) -> bool:
         """Whether it would use a GPU where there is one."""
         return self.device not in (None, "cpu")
+
+    @property
+    def regions(self) -> Mapping[str, "Statistic"]:
+        """Each region's own statistic, on the same batches, if it has any."""
+        return {}
 
     def describe(self, batch: Batch, values: Values) -> list[Description]:
         """More about the observed data, for each channel."""

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
+from hepgof.classical.columns import OfAllRegions
 from hepgof.errors import HepgofError
 from hepgof.inputs.histogram import Histogram
 from hepgof.method import Description, Method, Statistic, Values
@@ -67,17 +68,28 @@ class Deviance(_BinnedTest):
         return _Frozen("Deviance", Counts.deviance, model.bins(self.bins))
 
 
-class _Frozen(Statistic):
+class _Frozen(OfAllRegions):
+    """With several regions it sums those that are tested, and the auxiliary terms if that is all of them."""
+
     def __init__(self, name: str, terms: Callable[[Counts, Array], Array], bins: Bins) -> None:
         self.channels, self.terms, self.bins = (name,), terms, bins
         self.batch_size = max(1, _MOST_ENTRIES // len(bins.regions))
+        self.names, self.places = list(bins.roles), {name: k for k, name in enumerate(bins.regions.parts)}
+        self.starts = [rows.start for _, _, rows in bins.regions]
+        self.tested = np.array([role.tested for role in bins.roles.values()], bool)
 
     @np.errstate(invalid="ignore", over="ignore")
     def __call__(self, batch: Any) -> Values:
         found = self.bins.fit(batch)
-        statistic = self.terms(found.counts, found.ratio).sum(axis=1) + found.constraint.chi2(found.nu)
+        terms, own = self.terms(found.counts, found.ratio), None
+        statistic = terms.sum(axis=1) + found.constraint.chi2(found.nu)
+        if self.names:
+            sums = np.add.reduceat(terms[:, : len(self.bins.regions)], self.starts, axis=1)
+            own = sums[:, [self.places[name] for name in self.names]]
+            own[own < _PERFECT] = 0
+            statistic = statistic if self.tested.all() else own[:, self.tested].sum(axis=1)
         statistic[statistic < _PERFECT] = 0  # so that perfect fits tie
-        return Values(statistic[:, None], converged=found.converged[:, None], fitted=found)
+        return Values(statistic[:, None], converged=found.converged[:, None], fitted=found, by_region=own)
 
     def describe(self, batch: Batch, values: Values) -> list[Description]:
         found: BinnedFit = values.fitted
@@ -87,17 +99,8 @@ class _Frozen(Statistic):
                 "constrain or remove the parameters that the bins do not determine"
             )
         counts, ndof, statistic = found.counts, found.ndof(), float(values.statistic[0, 0])
-        terms, expected = self.terms(counts, found.ratio)[0], (counts.base * found.ratio)[0]
-        columns = {
-            "observed": counts.data[0],
-            "expected": expected,
-            "expected_error": np.sqrt(counts.base * counts.weight)[0] * found.ratio[0],
-            "residuals": np.sign(counts.data[0] - expected) * np.sqrt(terms),
-        }
-        regions = {
-            name: _region(part, {key: column[rows] for key, column in columns.items()})
-            for name, part, rows in self.bins.regions
-        }
+        terms = self.terms(counts, found.ratio)[0]
+        regions = {name: self._in_region(name, found) for name in self.names or self.places}
         used = int(found.used.sum())
         details = regions.get("", {"regions": regions}) | self.bins.details
         details |= {
@@ -114,8 +117,26 @@ class _Frozen(Statistic):
             )
         ]
 
+    def describe_region(self, column: int, values: Values) -> Description:
+        return Description(details=self._in_region(self.names[column], values.fitted))
+
+    def _in_region(self, name: str, found: BinnedFit) -> dict[str, Any]:
+        rows, whole = self.bins.regions.rows(name, ""), found.counts
+        counts = Counts(whole.data[:, rows], whole.base[:, rows], whole.weight[:, rows])
+        ratio = found.ratio[:, rows]
+        expected = (counts.base * ratio)[0]
+        columns = {
+            "observed": counts.data[0],
+            "expected": expected,
+            "expected_error": np.sqrt(counts.base * counts.weight)[0] * ratio[0],
+            "residuals": np.sign(counts.data[0] - expected) * np.sqrt(self.terms(counts, ratio)[0]),
+        }
+        return _region(self.bins.regions.parts[name], columns)
+
     def _withheld(self, found: BinnedFit, ndof: int) -> str | None:
         """Why the χ² does not describe the null, if it does not."""
+        if not all(role.fitted and role.tested for role in self.bins.roles.values()):
+            return "not every region is both fitted and tested"
         if ndof <= 0:
             return "no degrees of freedom are left"
         odds = (found.counts.weight * found.ratio)[0, found.used]

@@ -11,8 +11,9 @@ import numpy as np
 from hepgof.errors import HepgofError
 from hepgof.inference.far_tail import Pursuit, checked_significance, needs_following, with_tail
 from hepgof.inference.gpus import driving
-from hepgof.inference.judging import distinct, judge, with_hole_bound, with_holes
+from hepgof.inference.judging import judge, with_hole_bound, with_holes
 from hepgof.inference.recommended import recommended_methods, suited_to
+from hepgof.inference.regions import applied, with_regions
 from hepgof.inference.result import Result, Tail
 from hepgof.inference.stored_toys import StoredToys
 from hepgof.inference.toys import Job, Table, part_of, throw
@@ -91,7 +92,7 @@ class Calibration(DropsCaches):
             return beyond
         if tail is None:
             suited = self._for(data)
-            methods = dict(zip(suited.names, suited.methods, strict=True))
+            methods = applied(suited.methods, suited.model)
             with driving(executor, wants_gpu=False):  # the plain toys have started its workers
                 tail = Pursuit(result, suited.model, methods, data).follow(limit, executor, progress)
         followed = with_tail(result, tail, limit)
@@ -102,7 +103,8 @@ class Calibration(DropsCaches):
         job = self._job_on(observation.model, observation.at)
         with driving(executor, job.wants_gpu):
             null, notes = self._null(job, observation.reason, executor, progress)
-            result = judge(self.names, job.statistics, observation, null)
+            result = judge(list(applied(self.methods, job.model)), job.statistics, observation, null)
+            result = with_regions(result, job.statistics, observation, null)
         result = replace(result, notes=(*result.notes, *notes))
         searches = any(method.unbounded for method in self.methods)
         outside = observation.model.outside(observation.batch) if searches else None
@@ -134,7 +136,7 @@ class Calibration(DropsCaches):
     @property
     def names(self) -> list[str]:
         """The keys of a result's `by_method`."""
-        return distinct([type(method).__name__ for method in self.methods])
+        return list(applied(self.methods, self.model))
 
     @cached_property
     def model(self) -> Model:
@@ -146,7 +148,8 @@ class Calibration(DropsCaches):
     def statistics(self) -> list[Statistic]:
         """The methods, frozen on the model."""
         frozen = self._frozen_on(self.model)
-        self.methods = tuple(s.resolved(method) for s, method in zip(frozen, self.methods, strict=True))
+        if not self.model.has_regions:
+            self.methods = tuple(s.resolved(method) for s, method in zip(frozen, self.methods, strict=True))
         return frozen
 
     @cached_property
@@ -225,7 +228,8 @@ class Calibration(DropsCaches):
 
     def __repr__(self) -> str:
         held = 0 if self.thrown is None else len(self.thrown.table)
-        return f"<Calibration: {', '.join(self.names)}; {held:,} of {self.toys:,} toys; seed {self.seed}>"
+        names = ", ".join(type(method).__name__ for method in self.methods)
+        return f"<Calibration: {names}; {held:,} of {self.toys:,} toys; seed {self.seed}>"
 
     def _observe(self, data: Any) -> Observation:
         """The model's view of the data, unless they are counts that it would take for events."""
@@ -241,7 +245,9 @@ class Calibration(DropsCaches):
 
     @full_precision()
     def _frozen_on(self, model: Model) -> list[Statistic]:
-        return [method.tuned(model, spare_toys).freeze(model) for method in self.methods]
+        return [
+            method.tuned(model, spare_toys).freeze(model) for method in applied(self.methods, model).values()
+        ]
 
     def _job_on(self, model: Model, at: Array) -> Job:
         return Job(model, self.statistics if model is self.model else self._frozen_on(model), at)

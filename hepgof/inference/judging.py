@@ -44,10 +44,13 @@ def columns_of(statistics: Sequence[Statistic]) -> list[slice]:
     return [slice(*ends) for ends in pairwise(accumulate((len(s.channels) for s in statistics), initial=0))]
 
 
-def judge(
+def ranked(
     names: Sequence[str], statistics: Sequence[Statistic], observation: Observation, null: Table
-) -> Result:
-    """Compute the data's statistics, and rank them: each channel, each method, and all together."""
+) -> tuple[Result, Observation]:
+    """Compute the data's statistics, and rank them: each channel, each method, and all together.
+
+    The observation comes back with the parameters of the methods' own fits, if all have one.
+    """
     batches = [observation.matched if statistic.matched else observation.batch for statistic in statistics]
     values = [statistic(batch) for statistic, batch in zip(statistics, batches, strict=True)]
     values = [v if v.delta is None else replace(v, delta=v.delta + observation.gain) for v in values]
@@ -77,6 +80,22 @@ def judge(
         by_method[names[k]] = replace(_widened(list(local.values()), own[k], len(local)), by_channel=local)
     channels = [result for method in by_method.values() for result in method.by_channel.values()]
     fired = [(name, key) for name, part in by_method.items() for key in part.by_channel][standing.channel]
+    result = replace(
+        _widened(channels, standing, 1 / shares_of(columns)[standing.channel]),
+        tested=max((result.tested for result in channels), key=len),
+        by_method=by_method,
+        by_channel=by_method[fired[0]].by_channel,
+        fired=fired,
+        notes=tuple(dict.fromkeys(note for result in channels for note in result.notes)),
+    )
+    return result, observation
+
+
+def judge(
+    names: Sequence[str], statistics: Sequence[Statistic], observation: Observation, null: Table
+) -> Result:
+    """The `ranked` result, with the fit of the nuisances and the checks of the model and of the toys."""
+    result, observation = ranked(names, statistics, observation, null)
     model = observation.model
     health = model.health() | {
         "toy_scheme": model.scheme,
@@ -89,16 +108,12 @@ def judge(
         errors[errors == 0] = np.inf
         health["correlations"] = (observation.covariance / np.outer(errors, errors)).tolist()
     return replace(
-        _widened(channels, standing, 1 / shares_of(columns)[standing.channel]),
-        tested=max((result.tested for result in channels), key=len),
-        by_method=by_method,
-        by_channel=by_method[fired[0]].by_channel,
-        fired=fired,
+        result,
         observed=observation.count,
         expected=model.expected,
         nuisances=_nuisances(observation),
         health=health,
-        notes=tuple(dict.fromkeys([*model.notes, *(note for result in channels for note in result.notes)])),
+        notes=tuple(dict.fromkeys([*model.notes, *result.notes])),
         seed=model.seed,
     )
 
@@ -130,6 +145,7 @@ def with_holes(result: Result, outside: Outside) -> Result:
         result,
         method="events where the simulation has none",
         fired=None,
+        region=hole.region,
         statistic=float(hole.events),
         null_distribution=np.zeros(result.toys),
         **standing_of(Rank(result.toys, 0, result.failed_toys, 0)),

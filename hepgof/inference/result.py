@@ -13,6 +13,7 @@ from hepgof.types import Array
 
 FORMAT_VERSION = 1
 _MOST_PRINTED = 30  # nuisances, so that the verdict stays on the screen
+_MOST_REGIONS = 12
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,10 @@ class Result:
         alternative: NPLM's fitted f = log(data / prediction), on an array with the reference's columns.
         fired: The keys of the method in `by_method`, and of its channel in `by_channel`.
         tail: How the p-value was followed beyond the toys, if it was.
+        by_region: Each region's own result, from the same toys and fit, without the other regions' trials.
+        region: The tested region that stands out most or, in one of `by_region`, its name.
+        role: In one of `by_region`: "search" (fitted and tested), "control" (only fitted), "predicted"
+            (only tested) or "validation" (neither).
     """
 
     method: str
@@ -105,6 +110,9 @@ class Result:
     alternative: Callable[[Array], Array] | None = None
     fired: tuple[str, str] | None = None
     tail: Tail | None = None
+    by_region: Mapping[str, "Result"] = field(default_factory=dict)
+    region: str | None = None
+    role: str | None = None
 
     @property
     def significance(self) -> float:
@@ -205,6 +213,12 @@ class Result:
                 f"  {part.method:<{width}}  {part.statistic:>10.5g}  {part.headline}"
                 for part in self.by_method.values()
             ]
+        if len(self.by_region) > 1:
+            rows = self.region_rows[:_MOST_REGIONS]
+            widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+            lines.append("Each region alone (observed, expected):")
+            lines += [f"  {n:<{widths[0]}}  {y:>{widths[1]}}  {m:>{widths[2]}}  {p}" for n, y, m, p in rows]
+            lines += [f"  and {len(self.by_region) - len(rows):,} more"] * (len(rows) < len(self.by_region))
         if self.nuisances:
             shown = sorted(self.nuisances, key=lambda name: -_pull(self.nuisances[name]))[:_MOST_PRINTED]
             width, more = max(map(len, shown)), len(self.nuisances) - len(shown)
@@ -220,9 +234,27 @@ class Result:
         if len(self.by_method) > 1:
             rows = [(part.method, f"{part.statistic:.5g}", part.headline) for part in self.by_method.values()]
             parts.append(html_table(rows, ["Method", "Statistic", "Alone"]))
+        if len(self.by_region) > 1:
+            parts.append(
+                html_table(self.region_rows[:_MOST_REGIONS], ["Region", "Observed", "Expected", "Alone"])
+            )
         if self.nuisances:
             parts.append(html_table(self.nuisance_rows, ["Nuisance", "Auxiliary", "With the data"]))
         return "".join(parts)
+
+    @property
+    def region_rows(self) -> list[tuple[str, str, str, str]]:
+        """Each region's name, its observed and expected counts and its own p-value, the smallest first."""
+        parts = sorted(self.by_region.items(), key=lambda item: (item[0] != self.region, item[1].pvalue))
+        return [
+            (
+                name if own.role == "search" else f"{name} ({own.role})",
+                f"{own.observed:,}",
+                f"{own.expected:,.{_decimals(own.expected or 0) if (own.expected or 0) < 1 else 1}f}",
+                own.headline,
+            )
+            for name, own in parts
+        ]
 
     @property
     def nuisance_rows(self) -> list[tuple[str, str, str]]:

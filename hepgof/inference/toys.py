@@ -1,7 +1,7 @@
 """The toy loop."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +27,7 @@ class Table:
     standard: Array  # (statistic - offset) / scale, which is what is ranked; NaN for a failed toy
     delta: Array  # NaN for methods without one
     converged: Array
+    by_region: Array = field(default_factory=lambda: np.empty((0, 0)))  # which count in no global p-value
 
     @classmethod
     def of(cls, values: Sequence[Values]) -> "Table":
@@ -44,21 +45,25 @@ class Table:
             side_by_side(standard).astype(np.float64),
             side_by_side([np.nan if v.delta is None else v.delta for v in values]).astype(np.float32),
             side_by_side([True if v.converged is None else v.converged for v in values]),
+            np.hstack([v.statistic[:, :0] if v.by_region is None else v.by_region for v in values]),
         )
 
     @classmethod
     def join(cls, tables: Sequence["Table"]) -> "Table":
         """Tables of successive toys, end to end."""
-        return cls(*(np.concatenate([getattr(table, f.name) for table in tables]) for f in fields(cls)))
+        alike = len({table.by_region.shape[1] for table in tables}) == 1  # older files have no such columns
+        names = [f.name for f in fields(cls)][: len(_STORED) + alike]
+        return cls(*(np.concatenate([getattr(table, name) for table in tables]) for name in names))
 
     def to_stored(self) -> dict[str, Array]:
         """What a file holds. The keys belong to the format, whatever the fields are called."""
-        return dict(zip(_STORED, (self.statistic, self.standard, self.delta, self.converged), strict=True))
+        stored = dict(zip(_STORED, (self.statistic, self.standard, self.delta, self.converged), strict=True))
+        return stored | ({"regions": self.by_region} if self.by_region.size else {})
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Array]) -> "Table":
         """The table that `to_stored` described."""
-        return cls(*(stored[key] for key in _STORED))
+        return cls(*(stored[key] for key in (*_STORED, "regions") if key in stored))
 
     def __len__(self) -> int:
         return len(self.statistic)

@@ -13,9 +13,10 @@ from hepgof.inputs.bare import as_exact
 from hepgof.inputs.histogram import Histogram, is_histogram
 from hepgof.inputs.nuisance import Nuisance
 from hepgof.inputs.owning import own_bins, own_events
+from hepgof.inputs.regions import shared_out
 from hepgof.inputs.sample import Process, Sample
 
-Kind = Literal["events", "histogram", "density"]
+Kind = Literal["events", "histogram", "density", "regions"]
 
 
 def kind_of(source: Any) -> Kind:
@@ -23,6 +24,8 @@ def kind_of(source: Any) -> Kind:
     if kind := getattr(type(source), "source_kind", None):  # hepgof's own sources say so
         return kind
     if isinstance(source, Mapping) and source:
+        if any(isinstance(part, Reference) for part in source.values()):
+            return "regions"
         binned = is_workspace(source) or all(map(is_histogram, source.values()))
         return "histogram" if binned else "events"
     if is_histogram(source) or any(part.binned for part in processes_in(source)):
@@ -81,17 +84,22 @@ class Reference:
 
     Args:
         source: Events (a `Sample` or what it takes), a histogram or a mapping of regions to histograms, a
-            list of `Process` of either, a pyhf workspace, a frozen scipy.stats distribution, or a
-            `Parametric` model.
+            list of `Process` of either, a pyhf workspace, a frozen scipy.stats distribution, a `Parametric`
+            model, or a mapping of regions to their own `Reference`s.
         expected: The mean of the data's Poisson count, so that the rate is tested too. Weighted events and
             histograms default to their sum, with its statistical error.
         size: The data's fixed count, so that only the shape is tested.
         exact: The prediction has no statistical error. For events, this holds for binned tests only. A bare
             array is then bin contents, unless it has over 200 entries and a yield that is not their sum.
-        nuisances: The systematic uncertainties.
+        nuisances: The systematic uncertainties. Those of one name are one parameter in all regions.
         auxiliary: Measurements that constrain the nuisances, in place of or beside their unit Gaussians.
         features: The columns that the tests look at; all by default. The others can still be binned by
             name and plotted.
+        split_by: Columns of whole numbers, such as counts of jets. Each combination of their values is a
+            region, named as in "jets=2, leptons=1".
+        fit_in: The regions whose data determine the nuisances; all by default. The others are predicted.
+        test_in: The regions that count in the global p-value; all by default. Each has its own p-value too.
+        masked: Regions that are left out altogether. Their data need not be given.
     """
 
     source: Any
@@ -102,6 +110,10 @@ class Reference:
     nuisances: Sequence[Nuisance] = ()
     auxiliary: Sequence[Any] = ()
     features: Sequence[str] | None = None
+    split_by: Sequence[str] = ()
+    fit_in: Sequence[str] | None = None
+    test_in: Sequence[str] | None = None
+    masked: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         require_usable(self.source)
@@ -113,9 +125,10 @@ class Reference:
             if not (isinstance(self.size, Real) and self.size >= 1 and self.size % 1 == 0):
                 raise HepgofError(f"size must be a positive whole number, not {self.size!r}")
             self._set("size", int(self.size))
-        self._set("nuisances", _as_tuple(self.nuisances))
-        self._set("auxiliary", _as_tuple(self.auxiliary))
-        self._set("features", None if self.features is None else _as_tuple(self.features))
+        for key in ("nuisances", "auxiliary", "split_by", "masked"):
+            self._set(key, _as_tuple(getattr(self, key)))
+        for key in ("features", "fit_in", "test_in"):
+            self._set(key, None if getattr(self, key) is None else _as_tuple(getattr(self, key)))
         for nuisance in self.nuisances:
             if not isinstance(nuisance, Nuisance):
                 raise HepgofError(f"nuisances must be hepgof.Nuisance objects, not {type(nuisance).__name__}")
@@ -125,27 +138,37 @@ class Reference:
             self._read_events()
         elif self.kind == "histogram":
             self._read_bins()
+        elif self.kind == "regions":
+            for key, value in zip(("source", "auxiliary", "nuisances"), (*shared_out(self), ()), strict=True):
+                self._set(key, value)
+        if self.split_by and self.kind != "events":
+            raise HepgofError("split_by needs simulated events; name the regions of histograms in a mapping")
 
     @property
     def kind(self) -> Kind:
-        """Whether the source is events, histograms or a density."""
+        """Whether the source is events, histograms, a density or regions."""
         return kind_of(self.source)
 
     @property
     def binned(self) -> bool:
         """Whether the prediction is known only in bins."""
+        if self.kind == "regions":
+            return all(region.binned for region in self.source.values())
         return self.kind == "histogram"
 
     @property
     def dimension(self) -> int:
         """How many features of each event the tests look at; 0 where there are only bins."""
+        if self.kind == "regions":
+            return max(region.dimension for region in self.source.values())
         if self.binned or self.features:
             return 0 if self.binned else len(self.features or ())
         if self.kind == "density":
             from hepgof.distributions.parametric import Parametric  # it loads scipy.stats
 
             return Parametric.of(self.source).law.dimension
-        return len((self.source if isinstance(self.source, Sample) else self.source[0].events).labels)
+        labels = (self.source if isinstance(self.source, Sample) else self.source[0].events).labels
+        return len(set(labels) - set(self.split_by))
 
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
@@ -168,7 +191,7 @@ class Reference:
                 "unweighted events predict no yield: give expected=N to test rate and shape, "
                 "or size=n to test the shape alone; if these are bin contents, wrap them in hepgof.Histogram"
             )
-        for feature in self.features or ():
+        for feature in (*(self.features or ()), *self.split_by):
             samples[0].index(feature)
 
         held = list(samples)

@@ -18,7 +18,7 @@ from hepgof.types import Array
 
 MAX_EVENTS = 20_000_000  # a larger reference is subsampled
 _FEWEST = 30  # effective events in any weighted reference; fewer do not show how the weights are spread
-_DATA_PER_EVENT = 50  # expected events for each effective one, at most: the heaviest that the study has
+DATA_PER_EVENT = 50  # expected events for each effective one, at most: the heaviest that the study has
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +63,11 @@ class Simulation:
     notes: tuple[str, ...] = ()
 
 
-def read_simulation(reference: Reference) -> Simulation:
-    """Join the processes, scale their weights, pair varied samples with the nominal, and merge repeats."""
+def read_simulation(reference: Reference, thin: bool = False) -> Simulation:
+    """Join the processes, scale their weights, pair varied samples with the nominal, and merge repeats.
+
+    A `thin` one is only counted, so it may have few events or none.
+    """
     source = reference.source
     parts = {"": source} if isinstance(source, Sample) else {part.name: part.events for part in source}
     scales = {"": 1.0} if isinstance(source, Sample) else {part.name: part.scale for part in source}
@@ -72,17 +75,17 @@ def read_simulation(reference: Reference) -> Simulation:
     parts = {name: part.aligned(first, f"process {name!r}") for name, part in parts.items()}
     notes = []
     events = sum(map(len, parts.values()))
-    kept = min(1.0, MAX_EVENTS / events)
+    kept = min(1.0, MAX_EVENTS / max(events, 1))
     if kept < 1:
         notes.append(f"The reference's {events:,} events were subsampled to about {MAX_EVENTS:,}.")
     full_total = sum(weights_of(part).sum() * scales[name] for name, part in parts.items())
-    if not full_total > 0:
+    if not (full_total > 0 or thin):
         raise HepgofError(f"the reference's weights sum to {full_total:.4g}; the total must be positive")
     expected = float(reference.expected or reference.size or full_total)
 
     def weighted(events: Sample, name: str) -> Sample:
         """A process's nominal or varied events, on the final weight scale."""
-        weights = weights_of(events) * (scales[name] * expected / full_total)
+        weights = weights_of(events) * (scales[name] * expected / full_total if full_total else scales[name])
         if events.weights is None and len(parts[name]):
             weights *= weights_of(parts[name]).mean()
         return _thinned(Sample(events, weights), kept)
@@ -109,8 +112,8 @@ def read_simulation(reference: Reference) -> Simulation:
         np.repeat(np.arange(len(sizes)), sizes),
         dict(zip(nominal, np.cumsum([0, *sizes]), strict=False)),
     )
-    uneven = np.ptp(weights) > 0
-    if not reference.exact and (uneven or reference.size is None):
+    uneven = not thin and np.ptp(weights) > 0
+    if not (thin or reference.exact) and (uneven or reference.size is None):
         _require_effective_size(weights, process, list(parts), expected, _FEWEST if uneven else 0)
 
     def side(varied: Sample | Mapping[str, Sample], what: str) -> Side:
@@ -127,7 +130,7 @@ def read_simulation(reference: Reference) -> Simulation:
             if added
             else Side(changed)
         )
-        if not whole.total > 0:
+        if not (whole.total > 0 or thin):
             raise HepgofError(f"{what} has a yield of {whole.total:.4g}; a variation must leave some events")
         return whole
 
@@ -207,7 +210,7 @@ class _Process:
 def _require_effective_size(
     weights: Array, process: Array, names: Sequence[str], expected: float, fewest: int
 ) -> None:
-    has, needs = effective_size(weights), max(fewest, expected / _DATA_PER_EVENT)
+    has, needs = effective_size(weights), max(fewest, expected / DATA_PER_EVENT)
     if has < needs * (1 - 1e-9):
         noisiest = names[int(np.bincount(process, weights**2).argmax())]
         raise HepgofError(

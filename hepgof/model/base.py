@@ -1,12 +1,14 @@
 """What the engine asks of a null hypothesis, whatever its source."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from hepgof.errors import HepgofError
 from hepgof.inputs.reference import Reference
+from hepgof.inputs.regions import Role
 from hepgof.inputs.sample import Sample
 from hepgof.model.batch import Batch
 from hepgof.model.views.bins import Bins
@@ -16,6 +18,7 @@ from hepgof.model.views.composition import Binner, Composition
 from hepgof.model.views.injection import Injection
 from hepgof.model.views.outside import Outside
 from hepgof.model.views.points import Points
+from hepgof.model.views.regions import Counted, Region, Sharing
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.types import Array
 
@@ -36,6 +39,7 @@ class Observation:
     fitted: Array  # the parameters, fitted to the data and the auxiliary measurements
     covariance: Array
     gain: float = 0.0  # the part of Δ that taking the reference to `at` has already won
+    regions: Mapping[str, tuple[int, float]] = field(default_factory=dict)  # observed and expected in each
 
 
 class Model(ABC):
@@ -53,6 +57,9 @@ class Model(ABC):
     scheme: str  # how toys are drawn, in a few words
     batch_size: int  # how many toys to draw at once
     notes: tuple[str, ...] = ()  # what the user should know about the reference
+    roles: Mapping[str, Role] = MappingProxyType({})  # of its regions that are not masked
+    has_regions: bool = False  # methods that are not binned are frozen on its `regions`
+    states_constraints: bool = False  # its source brings its own constraints, as a workspace does
 
     @property
     def tests_rate(self) -> bool:
@@ -86,6 +93,22 @@ class Model(ABC):
     @abstractmethod
     def points(self) -> Points:
         """The prediction as weighted points, on which a method reads each batch."""
+
+    def regions(self) -> Mapping[str, Region]:
+        """The regions that get methods of their own, where it `has_regions`."""
+        return {}
+
+    def counted(self) -> Counted | None:
+        """The other regions, if there are or can be any."""
+        return None
+
+    def alone(self, region: str, data: Any) -> tuple["Model", Any]:
+        """One of its `regions` and that region's data, with what all the others say of its parameters."""
+        return self, data
+
+    def sharing(self) -> Sharing:
+        """Its side of a fit with other regions."""
+        raise HepgofError("this reference cannot be one of several regions; test it alone")
 
     def outside(self, batch: Batch) -> Outside | None:
         """The observed events where the prediction has none, if no toy could show such events."""

@@ -25,7 +25,9 @@ MUST_WORK = {
     "histogram": ON_BINS | ON_ONE_AXIS,
     "histogram in 2D": ON_BINS,
     "workspace": ON_BINS | ON_ONE_AXIS,
-    "two histograms": {"Pearson", "Deviance"},
+    "two histograms": ON_BINS | ON_ONE_AXIS,
+    "regions": ON_BINS | ON_ONE_AXIS,
+    "classes": ON_BINS | ON_ONE_AXIS | {"C2ST", "PublishedNPLM"},
 }
 TOYS = 6
 
@@ -39,6 +41,14 @@ def case(kind):
         x = hepgof.Sample(rng.normal(size=2000))
         tilt = hepgof.Nuisance("tilt", up=hepgof.Sample(x, np.exp(0.02 * x.values[:, 0])))
         return hepgof.Reference(x, expected=100, nuisances=[norm, tilt]), rng.normal(size=100)
+    if kind == "regions":
+        regions = {"events": case("events"), "bins": case("histogram")}
+        return hepgof.Reference({n: own[0] for n, own in regions.items()}), {
+            n: own[1] for n, own in regions.items()
+        }
+    if kind == "classes":
+        x, data = ({"n": rng.geometric(0.85, n), "x": rng.normal(size=n)} for n in (1000, 60))
+        return hepgof.Reference(x, expected=60, nuisances=[norm], split_by="n"), data
     if kind == "events in 2D":
         return hepgof.Reference(rng.normal(size=(1500, 2)), size=100), rng.normal(size=(100, 2))
     if kind == "density":

@@ -56,7 +56,7 @@ class Auxiliary:
     def require_disjoint(self, data: Sample) -> None:
         """Refuse data that share events with a control region."""
         for name, events in self.events.items():
-            if count := _shared(data, events):
+            if count := shared_events(data, events):
                 by_ids = data.ids is not None and events.ids is not None
                 raise HepgofError(
                     f"{count} data events are in both the search region and the control region {name!r}, "
@@ -102,10 +102,10 @@ class Auxiliary:
         }
 
 
-def fit_auxiliary(reference: Reference) -> Auxiliary:
-    """Fit the reference's nuisances, and those of its control regions, to its auxiliary measurements."""
+def fit_auxiliary(reference: Reference, more: Sequence[Nuisance] = ()) -> Auxiliary:
+    """Fit the reference's nuisances, its control regions' and `more` to its auxiliary measurements."""
     regions = [item for item in reference.auxiliary if isinstance(item, stated.ControlRegion)]
-    nuisances = [*reference.nuisances, *(n for region in regions for n in region.reference.nuisances)]
+    nuisances = [*reference.nuisances, *more, *(n for region in regions for n in region.reference.nuisances)]
     names = tuple(dict.fromkeys(nuisance.name for nuisance in nuisances))
     center, unit = np.zeros(len(names)), np.ones(len(names))
     for nuisance in nuisances:
@@ -164,7 +164,7 @@ def fit_auxiliary(reference: Reference) -> Auxiliary:
     )
     for k, (name, sample) in enumerate(events.items()):
         for other in list(events)[:k]:
-            if count := _shared(sample, events[other]):
+            if count := shared_events(sample, events[other]):
                 raise HepgofError(f"{count} data events are in both control regions {other!r} and {name!r}")
     return auxiliary
 
@@ -185,7 +185,7 @@ def _norm(
     return norms.pop()
 
 
-def _shared(first: Sample, second: Sample) -> int:
+def shared_events(first: Sample, second: Sample) -> int:
     """How many events are in both. Equal rows count only where rows all but never repeat within a sample."""
     if first.ids is not None and second.ids is not None:
         return int(np.isin(first.ids, second.ids).sum())

@@ -1,7 +1,8 @@
 """The bins of one or more histograms, end to end in one vector."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -63,12 +64,15 @@ class BinLayout:
 
     def rows(self, name: str, what: str) -> slice:
         """A region's place in the vector."""
-        for known, _, rows in self:
-            if known == name:
-                return rows
+        if name in self._rows:
+            return self._rows[name]
         raise HepgofError(
             f"{what} names the unknown region {name!r}; {suggest(name, filter(None, self.parts))}"
         )
+
+    @cached_property
+    def _rows(self) -> dict[str, slice]:
+        return {name: rows for name, _, rows in self}
 
     def read(self, source: Any, what: str, *, every: bool = True) -> Contents:
         """Histograms with the same axes, for `every` region or for some of them."""
@@ -106,10 +110,16 @@ class BinLayout:
         more = int(bins.sum()) - 1
         return self.bin_name(int(bins.argmax())) + (f" and {more:,} more" if more else "")
 
-    def read_counts(self, source: Any, what: str = "the data") -> Contents:
+    def read_counts(self, source: Any, what: str = "the data", unread: Collection[str] = ()) -> Contents:
         """Observed counts. A workspace's may be fractions, as Asimov data are, and have more channels."""
         listed = _observations(source)
         named = source if listed is None else {name: listed[name] for name in self.parts if name in listed}
+        if unread and isinstance(named, Mapping):
+            empty = {name: 0 * self.parts[name].values for name in unread}
+            named = {
+                **named,
+                **{n: replace(self.parts[n], values=v, variances=None) for n, v in empty.items()},
+            }
         found = self.read(named, what)
         counts = np.round(found.values)
         if listed is not None and (found.values >= 0).all() and not is_whole(found.values).all():

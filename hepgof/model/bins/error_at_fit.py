@@ -7,6 +7,7 @@ import numpy as np
 
 from hepgof.model.bins.counts import BinnedFit, Counts, fit
 from hepgof.model.bins.effects import Floating
+from hepgof.model.bins.partial_fit import only
 from hepgof.model.bins.prediction import Prediction
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.minimise import minimise
@@ -22,13 +23,21 @@ _STARTS = 2.0  # sigmas from the auxiliary estimate
 
 
 def with_error_at_fit(
-    prediction: Prediction, data: Array, constraint: GaussianTerm, start: Array, floating: bool
+    prediction: Prediction,
+    data: Array,
+    constraint: GaussianTerm,
+    start: Array,
+    floating: bool,
+    bins: Array | None = None,
 ) -> tuple[Prediction, Array]:
-    """The prediction that these counts are tested against, and where their fit starts. Mostly both stay."""
+    """The prediction that these counts are tested against, and where their fit starts. Mostly both stay.
+
+    Given `bins`, only those that are true are fitted.
+    """
     if prediction.error_varies:
         effect = Floating(prediction.effect) if floating else prediction.effect
         if varied := error_at_fit(
-            fit(prediction.against(data), effect, constraint, start), prediction.weights_at
+            fit(only(prediction.against(data), bins), effect, constraint, start), prediction.weights_at
         ):
             return replace(prediction, weight=varied[0]), varied[1][: len(start)]
     return prediction, start

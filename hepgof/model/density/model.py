@@ -17,6 +17,7 @@ from hepgof.model.density.bins import DensityBins
 from hepgof.model.density.cdf import DensityCdf
 from hepgof.model.density.data import observe_events, observe_histogram, require_drawable
 from hepgof.model.density.sampled import SampledDensity, SampledPoints
+from hepgof.model.density.sharing import DensitySharing
 from hepgof.model.events.injection import Unbinned, unbinned_injection
 from hepgof.model.histograms.comparison import BinComparison
 from hepgof.model.views.comparison import Comparison
@@ -83,6 +84,9 @@ class DensityModel(Density):
 
     def cdf(self) -> DensityCdf:
         return DensityCdf(self)
+
+    def sharing(self) -> DensitySharing:
+        return DensitySharing(self)
 
     def rehearsal(self) -> "DensityModel":
         if not (self.tests_rate or self.reference.size):

@@ -30,6 +30,7 @@ from hepgof.model.events.morphing.morphing import Morphing
 from hepgof.model.events.points import EventPoints
 from hepgof.model.events.pool import Pool
 from hepgof.model.events.rates import doubt_count, doubts, replicas, true_yields
+from hepgof.model.events.sharing import EventSharing
 from hepgof.model.events.sharp import find_sharp
 from hepgof.model.response import Response
 from hepgof.model.sampling.drifting import permuted, resampled
@@ -128,6 +129,9 @@ class EventModel(Events):
     @cached_property
     def _points(self) -> EventPoints:
         return EventPoints(self)
+
+    def sharing(self) -> EventSharing:
+        return EventSharing(self)
 
     def health(self) -> dict[str, Any]:
         weights, morphing = self.simulation.weights, self.expansion.morphing

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from hepgof.model.batch import Batch
-from hepgof.model.bins.counts import BinnedFit, Counts, fit
+from hepgof.model.bins.counts import BinnedFit, Counts
 from hepgof.model.bins.effects import Effect
+from hepgof.model.bins.partial_fit import fit_in
 from hepgof.types import Array
 
 
@@ -16,8 +17,9 @@ class BinnedBatch(Batch):
     counts: Counts
     effect: Effect
     at: Array  # parameter values from which fits start
+    fitted_bins: Array | None = None  # those that determine the parameters, unless all do
 
     @cached_property
     def fit(self) -> BinnedFit:
         """The parameters, fitted to each toy."""
-        return fit(self.counts, self.effect, self.constraint, self.at)
+        return fit_in(self.fitted_bins, self.counts, self.effect, self.constraint, self.at)

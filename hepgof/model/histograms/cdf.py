@@ -20,12 +20,13 @@ class HistogramCdf(Cdf):
 
     by_event = False
 
-    def __init__(self, regions: BinLayout) -> None:
+    def __init__(self, regions: BinLayout, lone: bool) -> None:
+        self.lone = lone  # no other region is tested with it
         self.regions, self.batch_size = regions, max(1, _MOST_ENTRIES // len(regions))
         self.dimension = max(part.values.ndim for part in regions.parts.values())
 
     def corners(self, count: int, wide: bool) -> Corners:
-        if len(self.regions) == len(self.regions.parts):
+        if self.lone and len(self.regions) == len(self.regions.parts):
             raise HepgofError("a histogram of one bin has no shape to test; use Deviance")
         return _Edges(self.regions, self.batch_size)
 

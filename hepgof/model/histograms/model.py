@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 from hepgof.errors import HepgofError
 from hepgof.inputs.histogram import events_on_ends
 from hepgof.inputs.reference import Reference, is_workspace
+from hepgof.inputs.regions import Role, roles_of
 from hepgof.lazy import DropsCaches
 from hepgof.model.auxiliary.measurements import Auxiliary, fit_auxiliary
 from hepgof.model.base import Model, Observation
@@ -19,6 +20,7 @@ from hepgof.model.bins.composing import of_prediction, of_templates, with_counts
 from hepgof.model.bins.counts import Counts
 from hepgof.model.bins.effects import Floating
 from hepgof.model.bins.error_at_fit import with_error_at_fit
+from hepgof.model.bins.partial_fit import only
 from hepgof.model.bins.prediction import FEW, Prediction, require_expected
 from hepgof.model.bins.reading import from_histograms
 from hepgof.model.histograms.batch import BinnedBatch
@@ -26,9 +28,12 @@ from hepgof.model.histograms.bins import HistogramBins
 from hepgof.model.histograms.cdf import HistogramCdf
 from hepgof.model.histograms.comparison import BinComparison
 from hepgof.model.histograms.points import BinPoints
-from hepgof.model.histograms.workspace import Workspace
+from hepgof.model.histograms.regions import fitted_bins, regions_of, require_determined
+from hepgof.model.histograms.sharing import BinSharing
+from hepgof.model.histograms.workspace import WithCounts, Workspace
 from hepgof.model.views.composition import Binner, Composition
 from hepgof.model.views.injection import Injection
+from hepgof.model.views.regions import Region
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.likelihood import invert
 from hepgof.numerics.randomness import per_toy
@@ -44,10 +49,17 @@ class HistogramModel(Model, DropsCaches):
 
     Args:
         source: The prediction and its parameters, where they do not come from `reference.source`.
+        roles: Those of that prediction's regions.
     """
 
+    lone = True  # it is not one of another model's regions
+
     def __init__(
-        self, reference: Reference, seed: int, source: tuple[Prediction, Auxiliary] | None = None
+        self,
+        reference: Reference,
+        seed: int,
+        source: tuple[Prediction, Auxiliary] | None = None,
+        roles: Mapping[str, Role] | None = None,
     ) -> None:
         self.reference, self.seed = reference, seed
         given = Workspace(reference.source) if is_workspace(reference.source) else reference.source
@@ -61,6 +73,18 @@ class HistogramModel(Model, DropsCaches):
         self.prediction: Prediction = source[0]
         self.auxiliary, self.notes = source[1], source[0].notes
         self.stated = source[0].regions  # without the edges that the data may bring
+        self.roles = (
+            roles_of(reference, {name: name for name in self.stated.parts}) if roles is None else roles
+        )
+        self.has_regions, self.states_constraints = (
+            len(self.stated.parts) > 1,
+            isinstance(source[1], WithCounts),
+        )
+        for name in reference.masked:
+            base = self.prediction.base.copy()
+            base[self.stated.rows(name, "masked")] = 0
+            self.prediction = replace(self.prediction, base=base)
+        self.fitted_bins = fitted_bins(self)
         self.center = self.auxiliary.values  # the parameters at which its toys are thrown
         self.blind = not self.auxiliary.starts
         self.totals: Array | None = None  # data plus simulated events in each bin, where toys keep them
@@ -70,6 +94,8 @@ class HistogramModel(Model, DropsCaches):
         size = len(self.auxiliary.names)
         self.batch_size = int(np.clip(2**16 // max(len(self.prediction.base), size**2 // 16), 1, 4096))
         self.batch_size = getattr(self.prediction.effect, "batch_size", self.batch_size)
+        if self.fitted_bins is not None and roles is None:
+            require_determined(self)
 
     @property
     def limits(self) -> Array | None:
@@ -81,10 +107,34 @@ class HistogramModel(Model, DropsCaches):
     def bins(self, bins: Any = None) -> HistogramBins:
         if bins is not None:
             raise HepgofError("histograms are tested in their own bins; leave out bins=, or rebin both sides")
-        return HistogramBins(self.reference, self.prediction.regions)
+        view = HistogramBins(self.reference, self.prediction.regions)
+        view.roles = self.roles if self.has_regions else {}
+        return view
 
     def cdf(self) -> HistogramCdf:
-        return HistogramCdf(self.prediction.regions)
+        return HistogramCdf(self.prediction.regions, self.lone)
+
+    def regions(self) -> Mapping[str, Region]:
+        return self._regions
+
+    @cached_property
+    def _regions(self) -> dict[str, Region]:
+        return dict(regions_of(self)) if self.has_regions else {}
+
+    def alone(self, region: str, data: Any) -> tuple[Model, Any]:
+        if not self.has_regions:
+            return self, data
+        seen = self.observe(data)
+        assert isinstance(seen.model, HistogramModel) and isinstance(seen.batch, BinnedBatch)
+        seen.model.center, layout = seen.fitted, seen.model.prediction.regions
+        counts = seen.batch.counts.data[0, layout.rows(region, "the result")].round()
+        part = layout.parts[region]
+        return seen.model.regions()[region].model, replace(
+            part, values=counts.reshape(part.values.shape), variances=None
+        )
+
+    def sharing(self) -> BinSharing:
+        return BinSharing(self)
 
     def points(self) -> BinPoints:
         return self._points
@@ -135,7 +185,7 @@ class HistogramModel(Model, DropsCaches):
     def observe(self, data: Any, start: Array | None = None) -> Observation:
         """The fit begins at `start`, where the caller knows better than the auxiliary fit."""
         model, prediction, regions = copy.copy(self), self.prediction, self.prediction.regions
-        found = regions.read_counts(data)
+        found = regions.read_counts(data, unread=self.reference.masked)
         model.notes += found.notes
         count, reason = round(found.values.sum()), None
         if self.reference.size not in (None, count):
@@ -170,11 +220,11 @@ class HistogramModel(Model, DropsCaches):
         if not self.blind:
             from hepgof.model.bins.minuit import fit_counts
 
-            batch = model._batch(self.auxiliary.observed(), None, counts, start)
+            batch = model._batch(self.auxiliary.observed(), None, only(counts, self.fitted_bins), start)
             start, model.fit_health = fit_counts(batch, self.auxiliary.names)
         constraint = self.auxiliary.observed()
         model.prediction, start = with_error_at_fit(
-            prediction, found.values, constraint, start, not self.tests_rate
+            prediction, found.values, constraint, start, not self.tests_rate, self.fitted_bins
         )
         if model.prediction is not prediction:
             counts, reason = model.prediction.against(found.values), "the variations add an error there"
@@ -208,7 +258,14 @@ class HistogramModel(Model, DropsCaches):
             model.data_digest = hashlib.sha256(found.values.tobytes() + found.covered.tobytes()).hexdigest()
         model.prediction, model.center = replace(model.prediction, regions=found.layout), at
         covariance = invert(result.precision[0])[:size, :size] if size else np.empty((0, 0))
-        return Observation(model, at, reason, batch, batch, count, fitted, covariance)
+        nominal = prediction.base * (
+            1 if self.limits is None else prediction.ratio(at if not self.blind else self.auxiliary.values)
+        )
+        nominal = nominal * model.expected / max(nominal[: len(regions)].sum(), 1e-300)
+        totals = {
+            name: (round(found.values[rows].sum()), float(nominal[rows].sum())) for name, _, rows in regions
+        }
+        return Observation(model, at, reason, batch, batch, count, fitted, covariance, regions=totals)
 
     def observe_pooled(self, data: Any) -> Observation:
         observation = self.observe(data)
@@ -224,8 +281,8 @@ class HistogramModel(Model, DropsCaches):
     def _batch(
         self, constraint: GaussianTerm, toys: Sequence[int] | None, counts: Counts, at: Array
     ) -> BinnedBatch:
-        effect = self.prediction.effect
-        return BinnedBatch(constraint, toys, counts, effect if self.tests_rate else Floating(effect), at)
+        effect = self.prediction.effect if self.tests_rate else Floating(self.prediction.effect)
+        return BinnedBatch(constraint, toys, counts, effect, at, self.fitted_bins)
 
     def _yield(self, at: Array | None) -> float:
         if at is None and self.prediction.effect.bounds is not None:

@@ -1,9 +1,11 @@
 """Each toy of any model as counts in bins, with their fit by the one binned likelihood."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any
 
 from hepgof.inputs.reference import Reference
+from hepgof.inputs.regions import Role
 from hepgof.model.bins.bin_layout import BinLayout
 from hepgof.model.bins.counts import BinnedFit
 from hepgof.types import Array
@@ -15,6 +17,7 @@ class Bins(ABC):
     def __init__(self, reference: Reference, regions: BinLayout) -> None:
         self.regions = regions
         self.normalised = reference.expected is not None  # the yield is stated, and so has no error
+        self.roles: Mapping[str, Role] = {}  # of the regions that are not masked, where there are several
         self.details: dict[str, Any] = {}  # what a result says of the bins, besides their edges
 
     @abstractmethod

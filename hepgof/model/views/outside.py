@@ -12,6 +12,7 @@ class Hole:
     high: float
     events: int
     chance: float  # at most, of any row as unlikely in any feature
+    region: str | None = None
 
 
 @dataclass(frozen=True)

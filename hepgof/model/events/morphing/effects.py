@@ -67,6 +67,8 @@ class Reweighting(Effect):
         }
         sizes = np.abs(nominal)
         clipped = sum(sizes @ np.abs(np.expm1(logs[sign]) - changes[sign]) for sign in sides)
+        if len(sides) == 1:  # the mirror image of an event that drops out would have no bound
+            clipped += sum(sizes @ (change < _SMALLEST - 1) for change in changes.values()) / _SMALLEST
         whole = sum(sizes @ np.abs(change) for change in changes.values())
         logarithmic = clipped <= 0.02 * whole and not any(change[zero].any() for change in changes.values())
         if logarithmic and len(sides) == 2:

@@ -1,0 +1,98 @@
+"""The data of several regions: sorted into them, and checked for events that are in two."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from hepgof.errors import HepgofError, suggest
+from hepgof.inputs.reference import Reference, kind_of
+from hepgof.inputs.regions import in_region
+from hepgof.inputs.sample import Sample
+from hepgof.inputs.sorting import refuse_ambiguous
+from hepgof.model.auxiliary.measurements import Auxiliary, shared_events
+from hepgof.model.regions.parts import Part, processes_of, split, stated_regions
+from hepgof.types import Array
+
+
+def sort_data(
+    data: Any, reference: Reference, parts: Sequence[Part], auxiliary: Auxiliary
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """Each part's data, and the parent of each class that only the data have."""
+    regions = stated_regions(reference)
+    given = _by_region(data, reference) if reference.kind == "regions" else {"": data}
+    found, events, unknown = {}, {}, {}
+    for parent, own in given.items():
+        region = regions[parent]
+        with in_region(parent):
+            refuse_ambiguous(own, region)
+            if region.kind != "histogram" and kind_of(own) == "events":
+                events[parent] = own = read_events(own, region)
+                auxiliary.require_disjoint(own)
+            elif region.split_by:
+                raise HepgofError("split_by needs the data as events, not as a histogram")
+            if not region.split_by:
+                found[parent] = own
+                continue
+            if region.size not in (None, len(own)):
+                raise HepgofError(
+                    f"the data have {len(own)} events, but the reference has size={region.size}"
+                )
+            simulated = {part.name: own[:0] for part in parts if part.parent == parent}
+            found |= (classes := simulated | split(own, region.split_by, parent))
+            unknown |= {name: parent for name in classes if name not in simulated}
+    _require_disjoint(events)
+    return found, unknown
+
+
+def _by_region(data: Any, reference: Reference) -> dict[str, Any]:
+    wanted = [name for name in reference.source if name not in reference.masked]
+    if not isinstance(data, Mapping) and len(reference.source) == 1:
+        return {wanted[0]: data}
+    if not isinstance(data, Mapping):
+        raise HepgofError(f"the data must map the regions {wanted} to their events or histograms")
+    given = {str(name): own for name, own in data.items()}
+    for name in given.keys() - reference.source.keys():
+        raise HepgofError(f"the data have the unknown region {name!r}; {suggest(name, reference.source)}")
+    if missing := [name for name in wanted if name not in given]:
+        raise HepgofError(f"the regions {missing} are missing from the data; give them, or mask them")
+    return {name: given[name] for name in wanted}
+
+
+def read_events(data: Any, region: Reference) -> Sample:
+    """Events with a region's columns."""
+    if region.kind != "events":
+        return Sample(data)
+    first = next(iter(processes_of(region).values()))[0]
+    if isinstance(data, list | tuple) and not data:
+        return Sample(first.values[:0], names=first.names)
+    sample = Sample(data).aligned(first, "the data")
+    return sample if first.names is None else Sample(sample, names=first.names)
+
+
+def _require_disjoint(events: Mapping[str, Sample]) -> None:
+    """Only regions that have a key in common are compared, so that the time does not grow with their pairs."""
+    names, samples = list(events), list(events.values())
+    if len(names) < 2:
+        return
+    keys, owners = _keys(samples), np.repeat(np.arange(len(names)), [len(sample) for sample in samples])
+    order = np.argsort(keys, kind="stable")
+    pairs = np.column_stack([owners[order[:-1]], owners[order[1:]]])[np.diff(keys[order]) == 0]
+    for first, second in np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0):
+        if count := shared_events(samples[first], samples[second]):
+            by_ids = samples[first].ids is not None and samples[second].ids is not None
+            raise HepgofError(
+                f"{count} data events are in both regions {names[first]!r} and {names[second]!r}, judged by "
+                f"their {'ids' if by_ids else 'equal rows'}; make the selections exclusive"
+            )
+
+
+def _keys(samples: Sequence[Sample]) -> Array:
+    """The ids or, without them, a mix of the columns that all samples have."""
+    if all(sample.ids is not None for sample in samples):
+        return np.concatenate([sample.ids for sample in samples])  # type: ignore[misc]
+    common = [name for name in samples[0].labels if all(name in sample.labels for sample in samples)]
+    if not common:
+        return np.arange(sum(map(len, samples)))
+    bits = np.concatenate([np.ascontiguousarray(s.select(common).values) for s in samples]).view(np.uint64)
+    return (bits * (2 * np.arange(len(common), dtype=np.uint64) + 1)).sum(axis=1)
