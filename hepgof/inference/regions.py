@@ -146,9 +146,9 @@ def with_regions(
             if roles[name].tested:
                 scores = tail_scores(np.append(found[name].statistic, found[name].null_distribution))
                 leads[name] = -found[name].pvalue, scores[0]
-    for name, part in found.items():
+    for name, alone in found.items():
         observed, expected = observation.regions[name]
-        own_fit = part if roles[name].fitted else replace(part, tau=None, delta=None)
+        own_fit = alone if roles[name].fitted else replace(alone, tau=None, delta=None)
         found[name] = replace(
             own_fit, region=name, role=roles[name].name, observed=observed, expected=expected
         )

@@ -217,7 +217,8 @@ def explain(
     """Find where the data of a result differ from the prediction.
 
     Args:
-        result: A result, or one of its `by_method` or `by_channel` results.
+        result: A result, or one of its `by_method`, `by_channel` or `by_region` results. With several
+            regions, it is the result's `region` that is explained, and `identities` are by region.
         data: The data that were tested.
         reference: What they were tested against, or the `Calibration`, which saves learning the nuisances'
             shapes again.
@@ -227,6 +228,12 @@ def explain(
     calibration = reference if isinstance(reference, Calibration) else None
     reference = calibration.reference if calibration else as_reference(reference, data)
     model = calibration.model if calibration else build_model(reference, result.seed or 0)
+    if model.has_regions:
+        if (region := result.region or result.details.get("region")) is None:
+            raise HepgofError("this result names no region; explain the whole result or one of its by_region")
+        result, (model, data) = result.by_region.get(region, result), model.alone(region, data)
+        result = replace(result, observed=None) if result.role is None else result
+        identities = None if identities is None else identities.get(region)
     sides = model.comparison(data)
     sample, count = sides.data, round(weights_of(sides.data).sum())
     if result.observed not in (None, count):
@@ -266,7 +273,7 @@ def explanation_for(
     result: Result, data: Any, calibration: Calibration, identities: Mapping[str, Any] | None
 ) -> Explanation | None:
     """The explanation, where it adds to the result: bins have residuals, unless a search learned more."""
-    if not (calibration.model.labels or _sources(result)):
+    if not (calibration.model.labels or _sources(result.by_region.get(result.region or "", result))):
         return None
     return explain(result, data, calibration, identities=identities)
 

@@ -26,7 +26,7 @@ class HistogramCdf(Cdf):
         self.dimension = max(part.values.ndim for part in regions.parts.values())
 
     def corners(self, count: int, wide: bool) -> Corners:
-        if self.lone and len(self.regions) == len(self.regions.parts):
+        if self.lone and len(self.regions) == 1:
             raise HepgofError("a histogram of one bin has no shape to test; use Deviance")
         return _Edges(self.regions, self.batch_size)
 
@@ -35,8 +35,6 @@ class _Edges(Corners):
     """An integral over H is a sum over the bins, each with its probability.
 
     That gives the discrete W² and A² of Choulakian, Lockhart and Stephens, Canad. J. Statist. 22 (1994) 125.
-    Each region has its own F and G, whose difference is scaled by the root of its share of the joint size.
-    So the regions' integrals add, and the largest distance is the one that is largest beside its error.
     """
 
     def __init__(self, regions: BinLayout, batch_size: int) -> None:
@@ -44,17 +42,8 @@ class _Edges(Corners):
 
     def __call__(self, batch: Any) -> Distances:
         if _Edges not in batch.shared:
-            parts = [_region(histogram, batch.fit, rows) for _, histogram, rows in self.regions]
-            size = np.sum([part.size for part in parts], axis=0)
-            batch.shared[_Edges] = Distances(
-                np.hstack(
-                    [p.difference * np.sqrt(p.size / np.maximum(size, NOTHING))[:, None] for p in parts]
-                ),
-                np.hstack([part.variance for part in parts]),
-                np.hstack([part.weights for part in parts]) * len(self.regions),
-                size,
-                batch.fit.converged[:, None],
-            )
+            ((_, histogram, rows),) = self.regions
+            batch.shared[_Edges] = _distances(histogram, batch.fit, rows)
         return batch.shared[_Edges]
 
     def location(self, corner: int) -> dict[str, Any]:
@@ -62,8 +51,8 @@ class _Edges(Corners):
         return {"bin": self.regions.bin_name(corner)}
 
 
-def _region(histogram: Histogram, found: BinnedFit, rows: slice) -> Distances:
-    """One histogram's distances, with the bins' probabilities as the weights."""
+def _distances(histogram: Histogram, found: BinnedFit, rows: slice) -> Distances:
+    """One histogram's distances, with weights in proportion to the bins' probabilities."""
     counts, ratio = found.counts, found.ratio[:, rows]
     data = counts.data[:, rows]
     expected = np.broadcast_to(counts.base[:, rows] * ratio, data.shape)
@@ -74,7 +63,9 @@ def _region(histogram: Histogram, found: BinnedFit, rows: slice) -> Distances:
     seen, predicted = data / np.maximum(n, 1)[:, None], expected / total[:, None]
     own = Distances.between(_cumulated(histogram, seen), _cumulated(histogram, predicted), n, m)
     weights = predicted + (seen - predicted) * (own.size / m)[:, None]
-    return Distances(own.difference, own.variance, weights, own.size)
+    return Distances(
+        own.difference, own.variance, weights * data.shape[1], own.size, found.converged[:, None]
+    )
 
 
 def _cumulated(histogram: Histogram, shares: Array) -> Array:

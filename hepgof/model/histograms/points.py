@@ -45,10 +45,7 @@ class BinPoints(Points, DropsCaches):
 
     def __init__(self, model: Model, prediction: Prediction, stated: BinLayout, center: Array) -> None:
         if len(stated.parts) > 1:
-            raise HepgofError(
-                f"this method takes one histogram, and the reference has {len(stated.parts)}; "
-                "test each on its own, or all together with Pearson or Deviance"
-            )
+            raise HepgofError(f"this step takes one histogram, not {len(stated.parts)}; give it one of them")
         (given,), (shown,) = stated.parts.values(), prediction.regions.parts.values()
         self.lattice, self.shown = Lattice.of(given), Lattice.of(shown)
         self.labels = tuple(name or f"x{j}" for j, name in enumerate(shown.names))

@@ -25,7 +25,7 @@ class JoinedBins(Bins):
     """
 
     def __init__(self, model: Any, bins: Any) -> None:
-        self.members, self.places, parts = dict[str, Bins](), model.places, {}
+        self.members, self.places, parts = dict[str, Bins](), model.places, dict[str, Any]()
         for name, member in model.members.items():
             if name == SMALL and not model.small.regions:
                 continue

@@ -36,7 +36,7 @@ class Partition:
         shares = shares[shares >= least]
         thresholds = [_beyond(x[:, j], sizes, shares) for j in features]
         which, level = _furthest(x, features, thresholds)
-        tails, blocks = np.full((max(len(features), 1), len(shares) + 1), -1), []
+        tails, blocks = np.full((max(len(features), 1), len(shares) + 1), -1), list[int]()
         for k in range(len(features)):
             outside = np.cumsum(np.bincount(level[which == k], minlength=len(shares) + 1)[::-1])[::-1]
             own = (outside >= _PER_TAIL[0]) & (outside > np.append(outside[1:], 0))

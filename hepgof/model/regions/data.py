@@ -21,7 +21,7 @@ def sort_data(
     """Each part's data, and the parent of each class that only the data have."""
     regions = stated_regions(reference)
     given = _by_region(data, reference) if reference.kind == "regions" else {"": data}
-    found, events, unknown = {}, {}, {}
+    found, events, unknown = {}, {}, dict[str, str]()
     for parent, own in given.items():
         region = regions[parent]
         with in_region(parent):
@@ -71,7 +71,7 @@ def read_events(data: Any, region: Reference) -> Sample:
 
 
 def _require_disjoint(events: Mapping[str, Sample]) -> None:
-    """Only regions that have a key in common are compared, so that the time does not grow with their pairs."""
+    """Only regions with a key in common are compared, so that the time does not grow with their pairs."""
     names, samples = list(events), list(events.values())
     if len(names) < 2:
         return
@@ -90,7 +90,7 @@ def _require_disjoint(events: Mapping[str, Sample]) -> None:
 def _keys(samples: Sequence[Sample]) -> Array:
     """The ids or, without them, a mix of the columns that all samples have."""
     if all(sample.ids is not None for sample in samples):
-        return np.concatenate([sample.ids for sample in samples])  # type: ignore[misc]
+        return np.concatenate([sample.ids for sample in samples])
     common = [name for name in samples[0].labels if all(name in sample.labels for sample in samples)]
     if not common:
         return np.arange(sum(map(len, samples)))

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from hepgof.errors import HepgofError, suggest
 from hepgof.inputs.histogram import Histogram
 from hepgof.inputs.reference import kind_of
@@ -52,12 +50,12 @@ class RegionalInjection(Injection):
 
     def divergence(self, model: Any, ratio: Ratio | None) -> float | None:
         parts = [own.divergence(model.members[name], None) for name, own in self.members.items()]
-        return None if None in parts else float(np.sum(parts))
+        return None if None in parts else sum(filter(None, parts))
 
 
 def _by_part(model: Any, source: Any) -> dict[str, Any]:
     """The source of each region or class. Events in a class that was never simulated are left out."""
-    regions, found = stated_regions(model.reference), {}
+    regions, found = stated_regions(model.reference), dict[str, Any]()
     if "" not in regions and not isinstance(source, Mapping):
         raise HepgofError(f"the injection must map some of the regions {list(regions)} to their sources")
     for name, own in ({"": source} if "" in regions else source).items():

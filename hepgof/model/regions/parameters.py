@@ -21,7 +21,7 @@ def joint_auxiliary(
     Nuisances of one name are one parameter. A function's own free parameters belong to its region alone.
     """
     stated = {part.name: {nuisance.name for nuisance in part.reference.nuisances} for part in parts}
-    names, starts = {}, {}
+    names, starts = {}, dict[str, float]()
     for region, member in members.items():
         own = member.auxiliary
         names[region] = [n if n in stated.get(region, own.names) else f"{region}: {n}" for n in own.names]

@@ -123,8 +123,8 @@ def _classes(reference: Reference, parent: str) -> dict[str, Reference]:
         return {name: by_class(events, name) for name, events in _by_process(varied).items()} or None
 
     def within(name: str, varied: dict[str, dict[str, Sample]] | None) -> Any:
-        own = varied and {process: classes.get(name, none) for process, classes in varied.items()}
-        return own and own.get("", own)
+        own = {process: classes.get(name, none) for process, classes in (varied or {}).items()}
+        return own.get("", own or None)
 
     nominal = {process: by_class(events, process) for process, (events, _) in processes.items()}
     nuisances = [(nuisance, end(nuisance.up), end(nuisance.down)) for nuisance in reference.nuisances]

@@ -17,7 +17,7 @@ BOTH = [Pearson(), Deviance()]
 
 
 def run(data, reference, methods=BOTH, toys=19):
-    return goodness_of_fit(data, reference, methods, toys=toys, rng=1)
+    return goodness_of_fit(data, reference, methods, toys=toys, rng=1, max_significance=None)
 
 
 def statistics(result):
@@ -118,7 +118,7 @@ def test_regions_have_their_shares():
 def test_no_flow_event_is_lost_silently(rng):
     x = rng.uniform(0, 4, 400)
     more = np.append(x, [9.0] * 30)
-    assert run(filled(more), filled(x), toys=99, max_significance=None).is_bound
+    assert run(filled(more), filled(x), toys=99).is_bound
     assert "30 data events" in run(filled(more), filled(x, flow=False)).notes[0]
     without = run(filled(x).values(), filled(more))
     assert without.statistic == 0

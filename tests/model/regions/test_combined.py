@@ -135,6 +135,8 @@ def test_a_search_names_the_region_and_follows_its_tail(rng):
     assert result.significance == pytest.approx(3)
     assert result.tail.trials == len(result.by_channel) == 2 * len(result.by_region["ee"].by_channel)
     assert "mumu" in str(result)
+    low, high = hepgof.explain(result, data, reference).region.bounds["x"]
+    assert 2 < low < 3 < high
     assert json.loads(json.dumps(result.to_dict()))["by_region"]["ee"]["role"] == "search"
 
 

@@ -34,10 +34,14 @@ def test_against_counts_the_distance_is_scipys():
     assert statistics(Histogram(DATA), Reference(Histogram(other), size=100))[0] == pytest.approx(wanted)
 
 
-def test_the_integrals_of_regions_add():
-    both = Reference({"a": Histogram(EXPECTED), "b": Histogram(3 * EXPECTED[::-1])}, exact=True)
-    apart = statistics(DATA, exact(EXPECTED)) + statistics(2 * DATA, exact(3 * EXPECTED[::-1]))
-    np.testing.assert_allclose(statistics({"a": DATA, "b": 2 * DATA}, both)[1:], apart[1:])
+def test_each_region_has_its_own_distribution_function():
+    both = Reference(
+        {"a": Histogram(EXPECTED), "b": Histogram(3 * EXPECTED[::-1]), "c": Histogram([9.0])}, exact=True
+    )
+    data = {"a": DATA, "b": 2 * DATA, "c": [7]}
+    result = hepgof.goodness_of_fit(data, both, hepgof.AndersonDarling(), toys=5, max_significance=None)
+    apart = statistics(DATA, exact(EXPECTED))[2], statistics(2 * DATA, exact(3 * EXPECTED[::-1]))[2], 0
+    np.testing.assert_allclose([own.statistic for own in result.by_region.values()], apart, atol=1e-9)
 
 
 def test_the_order_of_categories_does_not_matter():
