@@ -8,7 +8,7 @@ from hepgof.analysis.cards import CardConfig
 from hepgof.analysis.inputs import Inputs
 from hepgof.analysis.named import entries_of
 from hepgof.analysis.sources import Source
-from hepgof.inference.recommended import recommended_methods
+from hepgof.inference.recommended import card_methods, recommended_methods
 from hepgof.inputs.reference import Reference
 from hepgof.io.locations import is_url
 from hepgof.io.stated import read_stated
@@ -27,7 +27,12 @@ class StatedInputs(Inputs):
     @cached_property
     def stated_methods(self) -> list[Method]:
         stated = [build(**settings) for build, settings in entries_of(self.config.methods, "method")]
-        return stated or list(recommended_methods(self.reference))
+        return stated or list(self.default_methods)
+
+    @property
+    def default_methods(self) -> tuple[Method, ...]:
+        """Those that run where the config names none."""
+        return recommended_methods(self.reference)
 
     @property
     def notes(self) -> list[str]:
@@ -63,11 +68,15 @@ class CardInputs(StatedInputs):
     def data(self) -> Any:
         card = self.config.card
         path = card.file if is_url(card.file) else str(self.extraction.folder / Path(card.file).expanduser())
-        return read_stated(path, **card.model_dump(exclude={"file"}))
+        return read_stated(path, **card.model_dump(exclude={"file", *card.roles}))
 
     @cached_property
     def reference(self) -> Reference:
-        return Reference(self.data)
+        return Reference(self.data, **self.config.card.roles)
+
+    @property
+    def default_methods(self) -> tuple[Method, ...]:
+        return card_methods(self.reference)
 
     def described(self) -> list[str]:
         return [f"{self.config.card.file}: {self.extent}"]

@@ -11,7 +11,23 @@ from hepgof.errors import HepgofError
 SHARED = ("title", "methods", "mask", "toys", "max_significance", "seed", "output")
 
 
-class Card(Section):
+class Parted(Section):
+    """The keys that give each region of some histograms its part."""
+
+    fit_in: Names | None = None
+    """The regions whose data determine the nuisances; all by default. The others are predicted."""
+    test_in: Names | None = None
+    """The regions that count in the global p-value; all by default."""
+    masked: Names = Field([])
+    """Regions that are left out altogether."""
+
+    @property
+    def roles(self) -> dict[str, Any]:
+        """Those keys, as a `Reference` takes them."""
+        return {key: getattr(self, key) for key in Parted.model_fields}
+
+
+class Card(Parted):
     """A Combine datacard or a pyhf workspace, in place of `data`, `simulation` and all that describes them.
     Beside it go only `title`, `methods`, `mask`, `toys`, `max_significance`, `seed` and `output`. A bare path
     is `file`."""

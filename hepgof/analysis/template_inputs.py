@@ -28,7 +28,8 @@ class TemplateInputs(StatedInputs):
         templates = self.config.templates
         with ExitStack() as stack:
             files = HistogramFiles(self.extraction.folder, stack)
-            return _bare({r: files.read(_filled(templates.data, r)) for r in templates.regions or [""]})
+            regions = [region for region in templates.regions or [""] if region not in templates.masked]
+            return _bare({region: files.read(_filled(templates.data, region)) for region in regions})
 
     @cached_property
     def reference(self) -> Reference:
@@ -49,7 +50,13 @@ class TemplateInputs(StatedInputs):
                     effect = self._sides(entry, nominal, files) | {"at": entry.at}
                 nuisances.append(Nuisance(entry.name, measured=entry.measured, free=entry.free, **effect))  # type: ignore[arg-type]
         processes = [Process(name, _bare(own)) for name, own in nominal.items()]
-        return Reference(processes, nuisances=nuisances, auxiliary=self.constraints, exact=self.config.exact)
+        return Reference(
+            processes,
+            nuisances=nuisances,
+            auxiliary=self.constraints,
+            exact=self.config.exact,
+            **templates.roles,
+        )
 
     def described(self) -> list[str]:
         return [f"templates: {self.extent}"]

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from hepgof.analysis.cards import SHARED
-from hepgof.analysis.config import Config, Names, Ntuples, Section, Simulated, Text
+from hepgof.analysis.cards import SHARED, Parted
+from hepgof.analysis.config import Config, Names, Ntuples, Simulated, Text
 from hepgof.errors import HepgofError
 
 _BESIDE = ("templates", "nuisances", "constraints", "exact", *SHARED)
@@ -20,7 +20,7 @@ def _located(pattern: str) -> str:
 Pattern = Annotated[Text, AfterValidator(_located)]
 
 
-class Templates(Section):
+class Templates(Parted):
     """Histograms in ROOT files, in place of `data`, `simulation` and all that describes ntuples. A pattern is
     `file.root:name`, with `$REGION`, `$PROCESS` and `$NUISANCE` anywhere in it. A nuisance without `norm` is
     a shape, and acts wherever it has histograms."""

@@ -21,6 +21,8 @@ Keywords = Annotated[
     list[str] | None,
     Option("--keyword", metavar="WORD=TEXT", help="What $WORD stands for in a datacard. Repeat it for more."),
 ]
+FitIn = Annotated[str | None, Option(metavar="A,B", help="Fit only these regions, and predict the others.")]
+TestIn = Annotated[str | None, Option(metavar="A,B", help="Count only these regions in the global p-value.")]
 
 
 def card_settings(

@@ -72,6 +72,8 @@ def compare(
     mask_region: masks.Region = None,
     mask_runs: masks.Runs = None,
     luminosity_left: masks.Luminosity = None,
+    fit_in: cards.FitIn = None,
+    test_in: cards.TestIn = None,
     toys: Annotated[int, Option(help="How many toys give the p-value.", metavar="N")] = 1000,
     max_significance: Annotated[
         str,
@@ -91,6 +93,7 @@ def compare(
     from hepgof.cli.pairing import Choice, split
     from hepgof.inference.calibration import prepare
     from hepgof.inference.far_tail import announcement, needs_following, stated_significance
+    from hepgof.inference.recommended import card_methods
     from hepgof.io.invalid import Policy
 
     limit = stated_significance(max_significance)
@@ -117,6 +120,10 @@ def compare(
     if mask is not None:
         left = mask.apply(observed, null, about.get("identities", {}))
         (observed, null), about, notes = left, mask.columns_left(observed, about), (mask.note, *notes)
+    if fit_in or test_in:
+        null = replace(null, fit_in=split(fit_in) or None, test_in=split(test_in) or None)
+    if reference is None and chosen is None:
+        chosen = card_methods(null)
     calibration = prepare(null, chosen, toys, seed)
     with progress_bar("Toys") as progress:
         result = calibration.evaluate(observed, progress=progress, max_significance=None)

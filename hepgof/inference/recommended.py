@@ -4,6 +4,7 @@ from typing import Any
 
 from hepgof.inputs.reference import Reference, is_histogram
 from hepgof.method import Method
+from hepgof.model.build import build_model
 
 
 def recommended_methods(reference: Reference) -> tuple[Method, ...]:
@@ -14,6 +15,16 @@ def recommended_methods(reference: Reference) -> tuple[Method, ...]:
     from hepgof.search.scans.scan import LocalScan, TailScan
 
     return (KernelNPLM(), LocalScan(), TailScan(), *([FeatureNPLM()] if reference.dimension > 1 else []))
+
+
+def card_methods(reference: Reference) -> tuple[Method, ...]:
+    """For a datacard or a workspace in a command: G², and a scan unless every region is a single count."""
+    layout = build_model(reference, 0).bins().regions
+    if len(layout) == len(layout.parts):
+        return _binned()
+    from hepgof.search.scans.scan import LocalScan
+
+    return (*_binned(), LocalScan())
 
 
 def suited_to(data: Any, reference: Reference, methods: tuple[Method, ...]) -> tuple[Method, ...]:

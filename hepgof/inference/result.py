@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -199,7 +199,7 @@ class Result:
         record |= {"significance_error": self.significance_error, "local_pvalue": self.local_pvalue}
         left_out = {"alternative"} if null else {"alternative", "null_distribution"}
         record |= {f.name: getattr(self, f.name) for f in fields(self) if f.name not in left_out}
-        return plain(record)
+        return plain(record | {"by_region": {name: _brief(own) for name, own in self.by_region.items()}})
 
     def __repr__(self) -> str:
         return f"<Result: {self.method} = {self.statistic:.4g}, {self.headline}>"
@@ -263,6 +263,12 @@ class Result:
             (name, _estimate(fit["auxiliary"], fit["auxiliary_error"], fit.get("norm")), _with_data(fit))
             for name, fit in self.nuisances.items()
         ]
+
+
+def _brief(result: Result) -> Result:
+    """A region's result without what would be repeated hundreds of times in a record."""
+    methods = {name: replace(own, by_channel={}, details={}) for name, own in result.by_method.items()}
+    return replace(result, by_method=methods, by_channel={})
 
 
 def _pull(fit: Mapping[str, Any]) -> float:

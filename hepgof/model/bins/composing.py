@@ -63,9 +63,9 @@ def _shared(prediction: Prediction, contents: Callable[[Array], Array], nu: Arra
     return own + (total - own.sum(axis=0)) * sizes / np.maximum(sizes.sum(axis=0), 1e-300)
 
 
-def with_counts(composition: Composition, data: Any) -> Composition:
+def with_counts(composition: Composition, data: Any, unread: Sequence[str] = ()) -> Composition:
     """With observed histograms, and with their edges and labels where it has none."""
     if data is None:
         return composition
-    found = composition.regions.read_counts(data)
+    found = composition.regions.read_counts(data, unread=unread)
     return replace(composition, regions=found.layout, data=np.where(found.covered, found.values, np.nan))

@@ -28,7 +28,7 @@ from hepgof.model.histograms.bins import HistogramBins
 from hepgof.model.histograms.cdf import HistogramCdf
 from hepgof.model.histograms.comparison import BinComparison
 from hepgof.model.histograms.points import BinPoints
-from hepgof.model.histograms.regions import fitted_bins, regions_of, require_determined
+from hepgof.model.histograms.regions import at_fit, fitted_bins, region_totals, regions_of, require_determined
 from hepgof.model.histograms.sharing import BinSharing
 from hepgof.model.histograms.workspace import WithCounts, Workspace
 from hepgof.model.views.composition import Binner, Composition
@@ -122,16 +122,7 @@ class HistogramModel(Model, DropsCaches):
         return dict(regions_of(self)) if self.has_regions else {}
 
     def alone(self, region: str, data: Any) -> tuple[Model, Any]:
-        if not self.has_regions:
-            return self, data
-        seen = self.observe(data)
-        assert isinstance(seen.model, HistogramModel) and isinstance(seen.batch, BinnedBatch)
-        seen.model.center, layout = seen.fitted, seen.model.prediction.regions
-        counts = seen.batch.counts.data[0, layout.rows(region, "the result")].round()
-        part = layout.parts[region]
-        return seen.model.regions()[region].model, replace(
-            part, values=counts.reshape(part.values.shape), variances=None
-        )
+        return at_fit(self.observe(data), region) if self.has_regions else (self, data)
 
     def sharing(self) -> BinSharing:
         return BinSharing(self)
@@ -152,7 +143,7 @@ class HistogramModel(Model, DropsCaches):
         return BinComparison(self.observe(data))
 
     def compositions(self, data: Any, binner: Binner) -> Iterator[Composition]:
-        yield with_counts(self._compose(self.reference, self.prediction), data)
+        yield with_counts(self._compose(self.reference, self.prediction), data, self.reference.masked)
 
     def draw(self, toys: Sequence[int], at: Array) -> BinnedBatch:
         prediction, bins = self.prediction, len(self.prediction.base)
@@ -258,13 +249,7 @@ class HistogramModel(Model, DropsCaches):
             model.data_digest = hashlib.sha256(found.values.tobytes() + found.covered.tobytes()).hexdigest()
         model.prediction, model.center = replace(model.prediction, regions=found.layout), at
         covariance = invert(result.precision[0])[:size, :size] if size else np.empty((0, 0))
-        nominal = prediction.base * (
-            1 if self.limits is None else prediction.ratio(at if not self.blind else self.auxiliary.values)
-        )
-        nominal = nominal * model.expected / max(nominal[: len(regions)].sum(), 1e-300)
-        totals = {
-            name: (round(found.values[rows].sum()), float(nominal[rows].sum())) for name, _, rows in regions
-        }
+        totals = region_totals(model, found.values, self.auxiliary.values if self.blind else fitted)
         return Observation(model, at, reason, batch, batch, count, fitted, covariance, regions=totals)
 
     def observe_pooled(self, data: Any) -> Observation:

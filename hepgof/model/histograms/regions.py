@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from hepgof.inputs.histogram import Histogram
 from hepgof.inputs.reference import Reference
 from hepgof.model.auxiliary.measurements import Auxiliary
 from hepgof.model.bins.bin_layout import BinLayout
 from hepgof.model.bins.counts import BinnedFit, Counts
-from hepgof.model.bins.effects import Effect, Templates
+from hepgof.model.bins.effects import NOTHING, Effect, Templates
 from hepgof.model.bins.prediction import Prediction
 from hepgof.model.histograms.batch import BinnedBatch
 from hepgof.model.histograms.sharing import linearised
-from hepgof.model.views.regions import Region, require_fitted
+from hepgof.model.views.regions import HELD, Region, require_fitted
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.likelihood import invert
 from hepgof.types import Array
@@ -42,7 +43,7 @@ def regions_of(whole: Any) -> Iterator[tuple[str, Region]]:
         precision = invert(covariance[np.ix_(own, own)]) - first @ (first * known[rows]).T
         if len(own):
             sizes, axes = np.linalg.eigh(precision)
-            precision = axes * sizes.clip(0) @ axes.T
+            precision = axes * sizes.clip(0) @ axes.T * (1 if whole.roles[name].fitted else HELD)
         effect, stated = Templates(first, 0 * first), whole.stated.parts[name]
         mean, odds = (values[rows] * ratio[rows] for values in (prediction.base, prediction.weight))
         auxiliary = Auxiliary(tuple(names[k] for k in own), np.zeros(len(own)), precision)
@@ -50,6 +51,23 @@ def regions_of(whole: Any) -> Iterator[tuple[str, Region]]:
         model = type(whole)(Reference(stated), whole.seed, (alone, auxiliary))
         model.prediction, model.lone = replace(alone, regions=BinLayout({"": part})), False
         yield name, Region(model, _Reader(rows, effect, precision))
+
+
+def at_fit(seen: Any, region: str) -> tuple[Any, Histogram]:
+    """One region of an observation, held at the fit to all of them, and its counts."""
+    seen.model.center, layout = seen.fitted, seen.model.prediction.regions
+    part, counts = layout.parts[region], seen.batch.counts.data[0, layout.rows(region, "the result")]
+    model = seen.model.regions()[region].model
+    model.auxiliary = replace(model.auxiliary, precision=HELD**2 * np.eye(len(model.auxiliary.names)))
+    return model, replace(part, values=counts.round().reshape(part.values.shape), variances=None)
+
+
+def region_totals(whole: Any, counts: Array, at: Array) -> dict[str, tuple[int, float]]:
+    """Each region's observed count, and its part of the model's yield, which a bounded one has at `at`."""
+    prediction, layout = whole.prediction, whole.prediction.regions
+    mean = (prediction.base * (1 if whole.limits is None else prediction.ratio(at)))[: len(layout)]
+    mean = mean * whole.expected / max(mean.sum(), NOTHING)
+    return {name: (round(counts[rows].sum()), float(mean[rows].sum())) for name, _, rows in layout}
 
 
 def fitted_bins(whole: Any) -> Array | None:

@@ -14,12 +14,11 @@ import numpy as np
 
 from hepgof.errors import HepgofError
 from hepgof.model.batch import Batch
-from hepgof.model.views.regions import Sharing
+from hepgof.model.views.regions import HELD, Sharing
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.types import Array
 
 _RIDGE = 1e-9  # of each parameter's information: it holds at ν₀ whatever nothing determines
-_HELD = 1e6  # a region would need a million times the information of all others to move them
 _MOST_ROUNDS = 100
 _SETTLED = 1e-5  # the χ² of a step, which is then 0.003 of an error
 _ROUGH = 0.25  # that of a last step which is still good enough to throw toys at
@@ -54,7 +53,7 @@ class Joint:
     def held(self, name: str) -> GaussianTerm:
         """The same, but so tight that the region's own data do not move what the others have measured."""
         constraint = self.constraint(name)
-        return replace(constraint, precision=constraint.precision * _HELD)
+        return replace(constraint, precision=constraint.precision * HELD)
 
     def scored(self, views: Mapping[str, Sharing], batches: Mapping[str, Batch]) -> "Joint":
         """With each fitted region's score. A toy in which one fails keeps the other regions'."""

@@ -18,6 +18,7 @@ from hepgof.model.auxiliary.measurements import Auxiliary
 from hepgof.model.base import Batch, Model, Observation
 from hepgof.model.regions.batch import CombinedBatch, batch_size
 from hepgof.model.regions.bins import JoinedBins
+from hepgof.model.regions.composition import compositions
 from hepgof.model.regions.data import sort_data
 from hepgof.model.regions.injection import RegionalInjection
 from hepgof.model.regions.joint import Joint, settled
@@ -25,10 +26,10 @@ from hepgof.model.regions.parameters import joint_auxiliary
 from hepgof.model.regions.parts import parts_of, stated_regions
 from hepgof.model.regions.small import SMALL, SmallCounts, SmallRegions
 from hepgof.model.views.comparison import Comparison
+from hepgof.model.views.composition import Binner, Composition
 from hepgof.model.views.injection import Injection
 from hepgof.model.views.outside import Outside
 from hepgof.model.views.points import Points
-from hepgof.model.views.projections import Projection
 from hepgof.model.views.regions import Counted, Region, Sharing, require_fitted
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.likelihood import invert
@@ -97,9 +98,8 @@ class CombinedModel(Model, DropsCaches):
         checks = {name: self.members[name].health() for name in self.regions()}
         return {"regions": checks, "counted_regions": len(self.small.regions)}
 
-    def projections(self) -> Iterator[Projection]:
-        for name, region in self.regions().items():
-            yield from (replace(own, name=f"{name}: {own.name}") for own in region.model.projections())
+    def compositions(self, data: Any, binner: Binner) -> Iterator[Composition]:
+        return compositions(*((self, {}) if data is None else self._ready_for(data)), binner)
 
     def injection(self, source: Any, events: float, instead: bool) -> Injection:
         return RegionalInjection.of(self, source, events, instead)

@@ -11,6 +11,8 @@ from hepgof.model.bins.counts import BinnedFit
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.types import Array
 
+HELD = 1e6  # times a constraint's precision, so that the data of a region outside the fit do not move it
+
 
 @dataclass(frozen=True, eq=False)
 class Region:

@@ -1,11 +1,15 @@
 """The regions of a workspace or a datacard: their own p-values, masks, partial fits and scans."""
 
+import json
+
 import numpy as np
 import pytest
 from scipy import stats
 
 import hepgof
 from hepgof import Deviance, Histogram, LocalScan, Reference
+from hepgof.analysis import Analysis
+from hepgof.cli import main
 
 PLAIN = {"rng": 1, "max_significance": None}
 SLOPE = 100 * np.exp(-np.arange(20) / 10)
@@ -93,3 +97,19 @@ def test_a_datacard_takes_the_same_roles(tmp_path):
     assert masked.pvalue > 0.8
     with pytest.raises(hepgof.HepgofError, match="'scale' is free, and acts only on regions that are not"):
         hepgof.goodness_of_fit(card, Reference(card, fit_in="other"))
+
+
+def test_a_command_adds_the_scan_and_takes_the_roles(tmp_path, capsys):
+    both = workspace(np.round(1.5 * SLOPE).tolist(), [600, 600])
+    (path := tmp_path / "workspace.json").write_text(json.dumps(both))
+    with pytest.raises(SystemExit, match="0"):
+        main(
+            ["test", str(path), "--fit-in", "control", "--toys", "30", "--max-significance", "none", "--json"]
+        )
+    record = json.loads(capsys.readouterr().out)
+    assert (list(record["by_method"]), record["region"]) == (["Deviance", "LocalScan"], "search")
+    assert record["by_region"]["search"]["role"] == "predicted"
+    assert record["explanation"]["region"]["expected"] <= 1.2001 * SLOPE.sum()
+    (tmp_path / "analysis.yaml").write_text("workspace: {file: workspace.json, masked: control}\ntoys: 30")
+    result = Analysis(tmp_path / "analysis.yaml").run()
+    assert (list(result.by_method), list(result.by_region)) == (["Deviance", "LocalScan"], ["search"])
