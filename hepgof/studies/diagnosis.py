@@ -10,6 +10,7 @@ from hepgof.errors import HepgofError, suggest
 from hepgof.inference.calibration import Calibration, prepare, spare_toys
 from hepgof.inference.display import html_table, text_table
 from hepgof.inference.recommended import suited_to
+from hepgof.inference.regions import applied
 from hepgof.inference.result import Result, plain
 from hepgof.inputs.arrays import real_numbers
 from hepgof.inputs.reference import is_histogram
@@ -241,5 +242,9 @@ def _ranking(result: Result, data: Any, calibration: Calibration, observation: O
     if observation.model is calibration.model and "statistics" in vars(calibration):
         statistic = calibration.statistics[k]
     else:
-        statistic = suited.methods[k].tuned(observation.model, spare_toys).freeze(observation.model)
+        statistic = (
+            applied(suited.methods, observation.model)[name]
+            .tuned(observation.model, spare_toys)
+            .freeze(observation.model)
+        )
     return rank_nuisances(channels[key], statistic, list(channels).index(key), observation)

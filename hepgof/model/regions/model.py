@@ -233,7 +233,8 @@ class CombinedModel(Model, DropsCaches):
             precision, own = self.constraint(name, joint).precision[0], member.auxiliary
             member.auxiliary = Auxiliary(own.names, values[self.places[name]], precision, starts=own.starts)
         self.expected = sum(member.expected for member in members)
-        self.scheme = " and ".join(dict.fromkeys(member.scheme for member in members))
+        schemes = {member.scheme for member in members}
+        self.scheme = schemes.pop() if len(schemes) == 1 else "drawn in each region's own way"
         self.notes = self.small.notes + tuple(
             _about(name, note) for name in self.regions() for note in self.members[name].notes
         )
