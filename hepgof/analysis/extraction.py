@@ -5,7 +5,6 @@ With it go the versions of all that it was made from, which may differ between m
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -26,16 +25,7 @@ from hepgof.processors.joining import Dataset, join
 from hepgof.processors.loading import OwnProcessor, load_processor
 from hepgof.processors.pieces import Chunk, Piece
 from hepgof.processors.watching import state_of
-from hepgof.types import Progress
-
-Bars = Callable[
-    [str], AbstractContextManager[Progress | None]
-]  # from a step's title to its progress callback
-
-
-def no_bars(title: str) -> AbstractContextManager[None]:
-    """Show no progress."""
-    return nullcontext()
+from hepgof.progress import Bars, no_bars
 
 
 @dataclass(eq=False)

@@ -10,6 +10,7 @@ from pathlib import Path
 from hepgof.errors import HepgofError
 from hepgof.inference.calibration import Calibration
 from hepgof.inference.stored_toys import StoredToys
+from hepgof.inputs.reference import Reference
 from hepgof.io import storage
 from hepgof.io.atomic import write_json
 
@@ -120,6 +121,13 @@ class Shelf:
             kept for kept in self.everything() if kept.stamp.shard == WHOLE and kept.path.parent != shards
         ]
         return sorted(found, key=lambda kept: kept.rank, reverse=True)
+
+    def recall(self, reference: Reference) -> None:
+        """Give the reference of these inputs what an earlier calibration or shard has learned from it."""
+        for kept in self.everything() if reference.nuisances else ():
+            if stored := storage.load(kept.path, "calibration", keys=("learned",)):
+                reference.learned.update(stored["learned"] | reference.learned)
+                return
 
     def best(self) -> Kept:
         """The calibration to evaluate."""

@@ -12,7 +12,7 @@ from hepgof.analysis import following, merging, outputs
 from hepgof.analysis.card_inputs import CardInputs
 from hepgof.analysis.cards import CardConfig
 from hepgof.analysis.checking import Estimate, check
-from hepgof.analysis.extraction import Bars, Extraction, no_bars
+from hepgof.analysis.extraction import Extraction
 from hepgof.analysis.inputs import Inputs
 from hepgof.analysis.keeping import WHOLE, Shelf, Stamp
 from hepgof.analysis.reading import read_config
@@ -31,6 +31,7 @@ from hepgof.io.atomic import write_json
 from hepgof.method import Method
 from hepgof.model.masking import Mask
 from hepgof.processors.dependencies import digest_of_files
+from hepgof.progress import Bars, bar_after_stages, no_bars
 from hepgof.studies.closure import Closure, closure
 from hepgof.studies.diagnosis import Diagnosis
 from hepgof.studies.sensitivity import Sensitivity
@@ -117,8 +118,9 @@ class Analysis:
             if best.path == shelf.path and best.toys >= toys and replace(best.stamp, content="") == stamp:
                 return calibration
             toys, methods = max(toys, best.toys), calibration.methods
+        shelf.recall(inputs.reference)
         methods = methods or selected_methods(inputs, self.output)
-        with self.bars("Throwing toys") as progress:
+        with bar_after_stages(self.bars, "Throwing toys") as progress:
             running: dict[str, Any] = {"data": data, "executor": replace(self._resuming, progress=progress)}
             calibration = calibrate(
                 inputs.reference, methods, toys=toys, rng=self.config.seed, shard=shard, **running
@@ -218,8 +220,9 @@ class Analysis:
     def closure(self, *, toys: int = 200) -> Closure:
         """Throw toys with each nuisance truly at ±1σ, and write the table and its plot."""
         inputs = self.inputs
+        self._shelf.recall(inputs.reference)
         reference, methods = inputs.reference, selected_methods(inputs, self.output)
-        with self.bars("Closure toys") as progress:
+        with bar_after_stages(self.bars, "Closure toys") as progress:
             study = closure(
                 reference,
                 methods,
@@ -312,7 +315,7 @@ class Analysis:
     def _followed(self, result: Result, limit: float | None, tail: Tail | None) -> Result:
         if tail is None and needs_following(result, limit):
             self.say(announcement(result))
-        with self.bars("Following the tail") as progress:
+        with bar_after_stages(self.bars, "Following the tail") as progress:
             running: dict[str, Any] = {"executor": self.extraction.executor, "progress": progress}
             return self.calibration.follow(
                 result, self.inputs.data, max_significance=limit, tail=tail, **running
@@ -321,7 +324,7 @@ class Analysis:
     def _plain_result(self) -> Result:
         calibration, inputs = self.calibration, self.inputs
         data = inputs.data
-        with self.bars("Throwing toys at the fit") as progress:
+        with bar_after_stages(self.bars, "Throwing toys at the fit") as progress:
             result = calibration.evaluate(
                 data, executor=self._resuming, progress=progress, max_significance=None
             )

@@ -11,6 +11,7 @@ from typer import Argument, Option
 from hepgof.cli import cards, masks
 from hepgof.cli.console import progress_bar, say
 from hepgof.errors import HepgofError
+from hepgof.progress import bar_after_stages
 
 if TYPE_CHECKING:
     from hepgof.cli.pairing import Choice
@@ -125,11 +126,11 @@ def compare(
     if reference is None and chosen is None:
         chosen = card_methods(null)
     calibration = prepare(null, chosen, toys, seed)
-    with progress_bar("Toys") as progress:
+    with bar_after_stages(progress_bar, "Toys") as progress:
         result = calibration.evaluate(observed, progress=progress, max_significance=None)
     if needs_following(result, limit):
         say(announcement(result))
-    with progress_bar("Following the tail") as progress:
+    with bar_after_stages(progress_bar, "Following the tail") as progress:
         result = calibration.follow(result, observed, progress=progress, max_significance=limit)
     from hepgof.studies.diagnosis import diagnose
 

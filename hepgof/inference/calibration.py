@@ -27,6 +27,8 @@ from hepgof.model.base import Model, Observation
 from hepgof.model.build import build_model
 from hepgof.numerics.precision import full_precision
 from hepgof.numerics.randomness import seed_from
+from hepgof.numerics.threads import fair_share
+from hepgof.progress import reported_to
 from hepgof.types import Array, Progress
 
 MAX_TOYS = 100_000_000  # their table takes 2.1 GB for each channel
@@ -99,7 +101,8 @@ class Calibration(DropsCaches):
         return replace(beyond, tail=tail) if beyond.pvalue < followed.pvalue else followed
 
     def _plain(self, data: Any, executor: Any, progress: Progress | None) -> Result:
-        observation = self._observe(data)
+        with reported_to(progress):
+            observation = self._observe(data)
         job = self._job_on(observation.model, observation.at)
         with driving(executor, job.wants_gpu):
             null, notes = self._null(job, observation.reason, executor, progress)
@@ -139,6 +142,7 @@ class Calibration(DropsCaches):
         return list(applied(self.methods, self.model))
 
     @cached_property
+    @fair_share()
     def model(self) -> Model:
         """The reference, ready to draw toys."""
         binned, reserve = all(m.binned for m in self.methods), max(m.reserve() for m in self.methods)
@@ -161,7 +165,8 @@ class Calibration(DropsCaches):
         self, toys: int, *, data: Any = None, executor: Any = None, progress: Progress | None = None
     ) -> "Calibration":
         """A calibration with `toys` more toys. Toys that were thrown for particular data need them again."""
-        job = self.job_for(data)
+        with reported_to(progress):
+            job = self.job_for(data)
         total = self.toys + count_of(toys)
         if self.thrown is None:
             return replace(self, toys=total)
@@ -192,6 +197,8 @@ class Calibration(DropsCaches):
         content = {"reference": self.reference, "methods": self.methods, "seed": self.seed, "toys": self.toys}
         if self.thrown is not None:
             content["thrown"] = self.thrown.to_stored()
+        if self.reference.learned:
+            content["learned"] = self.reference.learned
         storage.save(path, "calibration", content)
 
     @classmethod
@@ -200,6 +207,7 @@ class Calibration(DropsCaches):
         content = storage.load(path, "calibration")
         if thrown := content.pop("thrown", None):
             thrown = StoredToys.from_stored(thrown)
+        content["reference"].learned.update(content.pop("learned", {}))
         return cls(**content, thrown=thrown, trusted=False)
 
     @cached_property
@@ -231,6 +239,7 @@ class Calibration(DropsCaches):
         names = ", ".join(type(method).__name__ for method in self.methods)
         return f"<Calibration: {names}; {held:,} of {self.toys:,} toys; seed {self.seed}>"
 
+    @fair_share()
     def _observe(self, data: Any) -> Observation:
         """The model's view of the data, unless they are counts that it would take for events."""
         refuse_ambiguous(data, self.reference)
@@ -244,6 +253,7 @@ class Calibration(DropsCaches):
         return self if methods is self.methods else replace(self, methods=methods, thrown=None)
 
     @full_precision()
+    @fair_share()
     def _frozen_on(self, model: Model) -> list[Statistic]:
         return [
             method.tuned(model, spare_toys).freeze(model) for method in applied(self.methods, model).values()
@@ -283,7 +293,8 @@ def calibrate(
         methods: One or several, which share the toys. None is the recommended set.
         rng: A seed or a numpy Generator. Toy i depends only on the seed and i.
         executor: A dask.distributed Client or a concurrent.futures executor.
-        progress: Called with the toys done and their total.
+        progress: Called with the toys done and their total. Before that, with the steps of learning any
+            shape nuisances of events.
         shard: (i, n) throws part i of n, counting from 0, for `Calibration.merge`.
         data: Unblind: throw the toys that `evaluate(data)` would otherwise throw itself.
     """
@@ -299,8 +310,9 @@ def calibrate(
                 f"there is no shard {shard[0]} of {shard[1]} for {toys} toys; they count from 0"
             )
         numbers = part_of(numbers, *shard)
-    if data is not None or calibration.model.blind:
-        job = calibration.job_for(data)
+    with reported_to(progress):
+        job = calibration.job_for(data) if data is not None or calibration.model.blind else None
+    if job is not None:
         calibration.thrown = StoredToys(
             numbers.start, throw(job, numbers, executor, progress), job.at, job.model.data_digest
         )

@@ -15,6 +15,7 @@ from hepgof.model.build import build_model
 from hepgof.numerics.placement import elsewhere
 from hepgof.numerics.precision import full_precision
 from hepgof.numerics.randomness import fixed_stream
+from hepgof.numerics.threads import fair_share
 
 _TOLERANCE = 0.05  # in t: what single precision may cost against a fit in double
 
@@ -71,5 +72,5 @@ def driving(executor: Any, wants_gpu: bool) -> Iterator[None]:
                 "mp_context=multiprocessing.get_context('spawn')"
             )
         pool.submit(int).result()
-    with elsewhere(pool is not None), full_precision():
+    with elsewhere(pool is not None), full_precision(), fair_share():
         yield

@@ -16,6 +16,7 @@ from hepgof.model.base import Model
 from hepgof.numerics.drifting import Drifting, Numbers
 from hepgof.numerics.precision import full_precision
 from hepgof.numerics.randomness import stream
+from hepgof.numerics.threads import fair_share
 from hepgof.types import Array
 
 KEPT = 24  # toys that each chain takes from one level to the next
@@ -71,6 +72,7 @@ class Climb:
     floor: float
 
     @full_precision()
+    @fair_share()
     def __call__(self, group: Group) -> Group:
         """The group, one level higher."""
         waiting = group.going

@@ -14,6 +14,7 @@ from hepgof.lazy import DropsCaches
 from hepgof.method import Statistic, Values
 from hepgof.model.base import Batch, Model
 from hepgof.numerics.precision import full_precision
+from hepgof.numerics.threads import fair_share
 from hepgof.types import Array, Progress
 
 _STORED = ("statistic", "standard", "delta", "converged")
@@ -112,6 +113,7 @@ class Job(DropsCaches):
         return Table.join(tables)
 
     @full_precision()
+    @fair_share()
     def measure(self, batch: Batch) -> Table:
         """The statistics of one batch."""
         batch = self.injection(self.model, batch) if self.injection else batch

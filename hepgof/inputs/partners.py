@@ -31,7 +31,7 @@ def _candidates(nominal: Sample, varied: Sample) -> Iterator[Array]:
         yield _matched(nominal.ids, varied.ids)
     for old, new in zip(nominal.values.T, varied.values.T, strict=True):
         probe = np.unique(sampled := new[:: 1 + len(new) // 200])
-        if len(probe) > 0.3 * len(sampled) and np.isin(probe, old[np.isin(old, probe)]).mean() > 0.5:
+        if len(probe) > 0.3 * len(sampled) and _among(np.sort(old), probe).mean() > 0.5:
             yield _matched(old, new)
     ordered = any(np.all(np.diff(column) >= 0) and np.ptp(column) > 0 for column in nominal.values.T)
     if len(varied) == len(nominal) and not ordered:
@@ -42,13 +42,23 @@ def _matched(old: Array, new: Array) -> Array:
     """Equal keys. Those that repeat are paired in their order, if both samples have as many."""
     if np.array_equal(old, new):
         return np.arange(len(new))
-    theirs, ours = np.argsort(old, kind="stable"), np.argsort(new, kind="stable")
+    theirs, ours = _order(old), _order(new)
     old, new = old[theirs], new[ours]
     start, own_start = np.searchsorted(old, new), np.searchsorted(new, new)
     alike = np.searchsorted(old, new, "right") - start == np.searchsorted(new, new, "right") - own_start
     partner = np.full(len(new), -1)
     partner[ours[alike]] = theirs[(start + np.arange(len(new)) - own_start)[alike]]
     return partner
+
+
+def _among(ordered: Array, values: Array) -> Array:
+    return ordered[np.searchsorted(ordered, values).clip(max=len(ordered) - 1)] == values
+
+
+def _order(keys: Array) -> Array:
+    """A stable order. The faster sort gives it where no key repeats."""
+    order = np.argsort(keys)
+    return order if np.diff(keys[order]).all() else np.argsort(keys, kind="stable")
 
 
 def _close(old: Array, new: Array) -> bool:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any, Literal
 
@@ -169,6 +170,11 @@ class Reference:
             return Parametric.of(self.source).law.dimension
         labels = (self.source if isinstance(self.source, Sample) else self.source[0].events).labels
         return len(set(labels) - set(self.split_by))
+
+    @cached_property
+    def learned(self) -> dict[str, Any]:
+        """What set-ups have learned from the varied samples. A calibration's file keeps it."""
+        return {}
 
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)

@@ -81,7 +81,8 @@ class Sample:
     def __getitem__(self, rows: Any) -> "Sample":
         """The events that a slice, mask or index array picks."""
         part = copy.copy(self)
-        part.values = self.values[rows]
+        numbered = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"  # `take` is several times faster
+        part.values = self.values.take(rows, axis=0) if numbered else self.values[rows]
         part.weights = None if self.weights is None else self.weights[rows]
         part.ids = None if self.ids is None else self.ids[rows]
         return part

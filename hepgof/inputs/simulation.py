@@ -14,6 +14,7 @@ from hepgof.inputs.units import representatives
 from hepgof.numerics.neighbourhoods import effective_size
 from hepgof.numerics.ordering import ranked, shuffled
 from hepgof.numerics.randomness import fixed_stream
+from hepgof.progress import step_done
 from hepgof.types import Array
 
 MAX_EVENTS = 20_000_000  # a larger reference is subsampled
@@ -126,7 +127,12 @@ def read_simulation(reference: Reference, thin: bool = False) -> Simulation:
                 paired.append(np.where(own.partner < 0, -1, own.partner + start))
                 owners.append(np.full(len(own.added), list(parts).index(name)))
         whole = (
-            Side(changed, join(added), np.concatenate(paired), np.concatenate(owners))
+            Side(
+                changed,
+                join(added) if len(added) > 1 else added[0],
+                np.concatenate(paired),
+                np.concatenate(owners),
+            )
             if added
             else Side(changed)
         )
@@ -152,6 +158,7 @@ def read_simulation(reference: Reference, thin: bool = False) -> Simulation:
                 if varied is not None
             }
             variations.append(Variation(nuisance.name, nuisance.at, sides))
+            step_done()
     return Simulation(
         sample, weights, process, tuple(parts), expected, tuple(norms), tuple(variations), tuple(notes)
     )
@@ -198,12 +205,16 @@ class _Process:
         )
         rows = self.place[partner[paired]]
         sums = np.bincount(rows, weights[paired] * self.factor[partner[paired]], size)
-        if not len(alone) and np.array_equal(varied.values[paired], self.events.values[rows]):
+        if not len(alone) and all(
+            np.array_equal(varied.values[paired[some]], self.events.values[rows[some]])
+            for some in (slice(100), slice(None))
+        ):
             return Side(sums)
         source = np.full(size, -1)
         source[rows] = paired
         rows, alone = np.flatnonzero(source >= 0), _Process.of(alone, self.others).events
-        added = join([Sample(varied[source[rows]], sums[rows]), alone])
+        added = Sample(varied[source[rows]], sums[rows])
+        added = join([added, alone]) if len(alone) else added
         return Side(np.zeros(size), added, np.append(rows, np.full(len(alone), -1)))
 
 

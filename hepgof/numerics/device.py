@@ -1,16 +1,13 @@
 """Where the torch stage runs, and how much it may hold there."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
-from threadpoolctl import ThreadpoolController
 
 from hepgof.errors import HepgofError
 from hepgof.numerics.placement import TOYS_ELSEWHERE
+from hepgof.numerics.threads import serial_numpy as serial_numpy
 
 PANEL = 128  # columns in each product, where a triangle is computed in parts
 WORKSPACE = 2**30  # bytes for one batch of toys on a CPU, for which methods state their batch's size
@@ -60,18 +57,6 @@ def _budget(device: torch.device) -> int:
 def block_elements(device: torch.device) -> int:
     """The size of a temporary array: one that stays in a CPU's cache, or one that fills a GPU."""
     return 2**18 if device.type == "cpu" else 2**26
-
-
-@contextmanager
-def serial_numpy() -> Iterator[None]:
-    """Keep numpy and scipy to one thread. Between torch's calls, their idle threads would take its cores."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        yield
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
 
 
 def empty(shape: tuple[int, int], device: torch.device) -> torch.Tensor:

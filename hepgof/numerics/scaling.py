@@ -40,7 +40,7 @@ class Scaling:
 
     def standard(self, x: Array) -> Array:
         """Distances from the centre in widths, kept within one width of the sample's range."""
-        x = x.copy()
+        x = x.copy("K")
         for j, levels in enumerate(self.levels):
             if levels is not None:  # a value that was never seen is half a step or more from the others
                 ranks = np.searchsorted(levels, x[:, j], "left") + np.searchsorted(levels, x[:, j], "right")
@@ -49,7 +49,10 @@ class Scaling:
 
     def __call__(self, x: Array) -> Array:
         """The standard features, with their tails compressed."""
-        z = self.standard(x)
+        return self.compressed(self.standard(x))
+
+    def compressed(self, z: Array) -> Array:
+        """Compress the tails of standard features, in place."""
         far = np.abs(z) > self.linear
         z[far] = np.sign(z[far]) * (self.linear + np.log1p(np.abs(z[far]) - self.linear))
         return z
@@ -80,7 +83,10 @@ class Coordinates:
         return np.array([*range(len(self.scaling.center)), *(j for j, _, _ in self.angles)])
 
     def __call__(self, x: Array) -> Array:
-        z = self.scaling(x)
+        return self.placed(x, self.scaling(x))
+
+    def placed(self, x: Array, z: Array) -> Array:
+        """The coordinates of events whose scaled features are `z`, which it changes."""
         for j, unit, radius in self.angles:
             z[:, j] = radius * np.cos(unit * x[:, j])
         return np.column_stack([z, *(radius * np.sin(unit * x[:, j]) for j, unit, radius in self.angles)])

@@ -6,6 +6,7 @@ import numpy as np
 
 from hepgof.errors import HepgofError
 from hepgof.model.events.expansion import Expansion
+from hepgof.model.events.morphing.memory import Memory
 from hepgof.model.events.sharp import FARTHEST, aligned
 from hepgof.model.response import Response
 from hepgof.numerics.gaussian import GaussianTerm
@@ -100,7 +101,8 @@ def expand_at_fit(
         if k and np.allclose(origin, expansion.origin, atol=0.01):
             break
         steps = np.sqrt(np.diag(step.covariance).clip(0.01, 1))
-        expansion = Expansion.about(morphing, origin, steps, size)
+        memory = Memory(morphing.learned, f"fit {k}", np.append(origin, steps))
+        expansion = Expansion.about(morphing, origin, steps, size, memory)
         step = fit_response(expansion, data, constraint, held=sharp)
         gain += step.gain
         if step.gain < max(2, count / 2):

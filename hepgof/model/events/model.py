@@ -26,6 +26,7 @@ from hepgof.model.events.donors import Donors, draw_donors
 from hepgof.model.events.expansion import Expansion
 from hepgof.model.events.holes import Holes
 from hepgof.model.events.injection import unbinned_injection
+from hepgof.model.events.morphing.memory import Memory
 from hepgof.model.events.morphing.morphing import Morphing
 from hepgof.model.events.points import EventPoints
 from hepgof.model.events.pool import Pool
@@ -44,6 +45,7 @@ from hepgof.numerics.neighbourhoods import effective_size
 from hepgof.numerics.ordering import in_order
 from hepgof.numerics.ragged import Ragged
 from hepgof.numerics.randomness import FIXED_SEED, fixed_stream, per_toy
+from hepgof.progress import stage
 from hepgof.types import Array
 
 _FEWEST_TO_SPLIT = 200  # events, of which 40 are set aside: enough to fix a scale
@@ -75,20 +77,17 @@ class EventModel(Events):
     ) -> None:
         self.reference, self.seed, self.exact, self.reserve = reference, seed, exact, reserve
         self.auxiliary = fit_auxiliary(reference)
-        self.simulation = simulation = read_simulation(reference)
+        # Each shape is paired with the nominal, followed, learned, and checked for sharp structure.
+        with stage("Learning the nuisances", 4 * sum(n.has_shape for n in reference.nuisances)):
+            self.simulation = simulation = read_simulation(reference)
+            self.pool = Pool.of(simulation.sample.values, simulation.weights, simulation.process)
+            if len(self.pool) < 2:
+                raise HepgofError("the reference has 1 event, and a test needs at least 2")
+            self._learn(response)
         self.expected, self.notes = simulation.expected, simulation.notes
-        self.pool = Pool.of(simulation.sample.values, simulation.weights, simulation.process)
-        if len(self.pool) < 2:
-            raise HepgofError("the reference has 1 event, and a test needs at least 2")
         self.labels, self.column_names = simulation.sample.labels, simulation.sample.names
         self.features = [simulation.sample.index(name) for name in reference.features or self.labels]
         self.normalised = reference.expected is not None or reference.size is not None
-        names = self.auxiliary.names
-        morphing = Morphing(simulation, self.pool.yields, names)
-        self.expansion = Expansion.nominal(morphing, self.pool, bool(names) and reference.size is not None)
-        if response is not None:
-            self.expansion = replace(self.expansion, response=response)
-        self.sharp = find_sharp(self.expansion)
         self.donors = np.empty(0, np.intp)
         if reference.exact and not exact:
             self.notes += ("Unbinned tests see a finite sample, so the toys carry its fluctuation.",)
@@ -99,6 +98,18 @@ class EventModel(Events):
         )
         self.blind = exact or (self.large and not self.sharp.any())
         self.batch_size = int(np.clip(2**23 // self.expected, 8, 2048))
+
+    def _learn(self, response: Response | None) -> None:
+        names, learned = self.auxiliary.names, self.reference.learned
+        morphing, memory = (
+            Morphing(self.simulation, self.pool.yields, names, learned),
+            Memory(learned, "nominal"),
+        )
+        floating = bool(names) and self.reference.size is not None
+        self.expansion = Expansion.nominal(morphing, self.pool, floating, memory)
+        if response is not None:
+            self.expansion = replace(self.expansion, response=response)
+        self.sharp = find_sharp(self.expansion, memory)
 
     def bins(self, bins: Any = None) -> EventBins:
         return EventBins(

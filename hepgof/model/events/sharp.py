@@ -1,5 +1,7 @@
 """Nuisances that move a narrow peak, a threshold or an edge, which no smooth ratio follows."""
 
+from functools import cache
+
 import numpy as np
 from scipy import special
 from scipy.ndimage import uniform_filter1d
@@ -8,6 +10,8 @@ from scipy.optimize import minimize_scalar
 from hepgof.model.bins.counts import Counts
 from hepgof.model.events.expansion import Expansion
 from hepgof.model.events.morphing.effects import State
+from hepgof.model.events.morphing.loops import cells_of
+from hepgof.model.events.morphing.memory import Memory
 from hepgof.model.events.morphing.morphing import Morphing
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.types import Array
@@ -20,29 +24,35 @@ _PINNED = 14  # the rise of G² over two of the smooth fit's errors: 4, and twic
 _BINS = 32  # more would add to the noise that moving the events makes in G²
 
 
-def find_sharp(nominal: Expansion) -> Array:
+def find_sharp(nominal: Expansion, memory: Memory) -> Array:
     """Which parameters move events in a way that the response does not describe out to ±3σ."""
     morphing, sharp = nominal.morphing, np.zeros(len(nominal.origin), bool)
-    edges = {j: _edges(nominal.pool.x[:, j]) for k in range(len(sharp)) for j in morphing.moved(k)}
-    cells = {j: np.searchsorted(cuts, nominal.pool.x[:, j]) for j, cuts in edges.items()}
-    for k in np.flatnonzero(morphing.moving).tolist():
-        sharp[k] = not nominal.response.checks[morphing.names[k]]["ok"]
-        for sign in () if sharp[k] else (1, -1):
-            nu = sign * _PROBED * np.eye(nominal.response.size)[k]
-            state = morphing.at(nu[: len(sharp)])
-            ratio = np.exp(np.minimum(nominal.columns @ nominal.response.powers(nu), 10))
-            slope = nominal.columns[:, k]
-            sharp[k] |= any(
-                _differs(state, nominal.pool.weights * ratio, slope, j, edges[j], cells[j])
-                for j in morphing.moved(k)
-            )
+
+    @cache
+    def binned(j: int) -> tuple[Array, Array]:
+        edges = _edges(nominal.pool.x[:, j])
+        return edges, cells_of(edges, nominal.pool.x[:, j])
+
+    def misses(k: int, sign: int) -> bool:
+        response, columns = nominal.response, nominal.columns
+        nu = sign * _PROBED * np.eye(response.size)[k]
+        state, powers = morphing.at(nu[: len(sharp)]), response.powers(nu)
+        logs = sum(powers[c] * columns[:, c] for c in np.flatnonzero(powers))
+        reweighted = nominal.pool.weights * np.exp(np.minimum(logs, 10))
+        return any(_differs(state, reweighted, columns[:, k], j, *binned(j)) for j in morphing.moved(k))
+
+    def is_sharp(k: int) -> bool:
+        return not nominal.response.checks[morphing.names[k]]["ok"] or misses(k, 1) or misses(k, -1)
+
+    moving = {k: f"sharp: {name}" for k, name in enumerate(morphing.names) if morphing.moving[k]}
+    sharp[list(moving)] = list(memory.each(moving, is_sharp).values())
     return sharp
 
 
 def _differs(moved: State, reweighted: Array, slope: Array, column: int, edges: Array, cell: Array) -> bool:
     """Whether the moved events and the reweighted nominal differ, beyond what a change of ν would mend."""
     size, count = len(edges) + 1, len(cell)
-    new = np.searchsorted(edges, moved.x[:, column])
+    new = cells_of(edges, moved.x[:, column])
     expected, predicted = np.bincount(new, moved.weights, size), np.bincount(cell, reweighted, size)
     together = np.bincount(cell, reweighted * moved.weights[:count] * (new[:count] == cell), size)
     squares = np.bincount(new, moved.weights**2, size) + np.bincount(cell, reweighted**2, size)
@@ -99,7 +109,7 @@ class _Mismatch:
         }
         state, self.weights = self._state(nu[k]), {}
         for j, cuts in self.edges.items():
-            cell = np.searchsorted(cuts, state.x[:, j])
+            cell = cells_of(cuts, state.x[:, j])
             sums, squares = (
                 uniform_filter1d(np.bincount(cell, state.weights**p, len(cuts) + 1), 9) for p in (1, 2)
             )
@@ -119,7 +129,7 @@ class _Mismatch:
         state = self._state(value)
         total = self.constraint.chi2((self.nu * (1 - self.unit) + self.unit * value)[None])[0]
         for j, cuts in self.edges.items():
-            base = np.bincount(np.searchsorted(cuts, state.x[:, j]), state.weights, len(cuts) + 1).clip(0)
+            base = np.bincount(cells_of(cuts, state.x[:, j]), state.weights, len(cuts) + 1).clip(0)
             total += (
                 Counts(self.observed[j][None] * 1.0, base[None], self.weights[j][None])
                 .deviance(np.ones(1))

@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 
 from hepgof.inputs.sample import weights_of
 from hepgof.inputs.simulation import Side, Simulation
+from hepgof.model.events.morphing import loops
 from hepgof.model.events.morphing.cuts import Cut, find_cuts
 from hepgof.model.events.morphing.effects import Effect, State
 from hepgof.numerics.scaling import Scaling
@@ -47,6 +48,11 @@ class Way:
     losses: Array  # (0 or 5, N): the share of the weight that other cuts take in each unit of the shift
     entrants: Entrants
 
+    @cached_property
+    def reweights(self) -> bool:
+        """Whether it has any gain or loss."""
+        return bool(len(self.losses) or self.gain.any())
+
 
 @dataclass(frozen=True, eq=False)
 class Flow(Effect):
@@ -63,19 +69,17 @@ class Flow(Effect):
 
     def apply(self, state: State, t: float) -> None:
         sign, a, row = 1 if t > 0 else -1, abs(t), state.row
-        way, slot, shift = self.ways[sign], self.slots[sign], self.ways[sign].shift[row]
-        lost = np.clip(a - np.arange(len(way.losses)), 0, 1).astype(np.float32) @ way.losses
-        factor = np.maximum(1 + a * way.gain, 0) * np.maximum(1 - lost, 0)
-        state.weights *= factor[row]
-        for k, j in enumerate(self.columns):
-            state.x[:, j] += a * shift[:, k]
+        way, slot = self.ways[sign], self.slots[sign]
+        if way.reweights:
+            lost = np.clip(a - np.arange(len(way.losses)), 0, 1).astype(np.float32) @ way.losses
+            state.weights *= (np.maximum(1 + a * way.gain, 0) * np.maximum(1 - lost, 0))[row]
+        loops.move(state.x, row, self.columns, way.shift, a)
         entrants = way.entrants
         state.x[slot] = entrants.x
         state.x[slot, self.columns] += (a - 1) * entrants.drift
         state.weights[slot] = a * entrants.weights * np.exp((a - 1) * entrants.growth)
         for cut in self.cuts:
-            inside = np.flatnonzero(cut.holds(state.x))
-            state.weights[inside[shift[inside].any(axis=1)]] = 0
+            loops.cut_moved(state.x, state.weights, row, way.shift, cut.column, cut.low, cut.high)
 
 
 def without_jumps(simulation: Simulation, side: Side) -> Side:
@@ -84,16 +88,24 @@ def without_jumps(simulation: Simulation, side: Side) -> Side:
         return side
     paired, partner = np.flatnonzero(side.partner >= 0), side.partner.copy()
     x = simulation.sample.values
-    change = side.added.values[paired] - x[partner[paired]]
-    for j in np.flatnonzero(change.any(axis=0)):
-        size, probe = np.abs(change[:, j]), x[:: 1 + len(x) // 2000, j]
+    for j, change in _changes(x, side.added.values, partner).items():
+        size, probe = np.abs(change), x[:: 1 + len(x) // 2000, j]
         if len(np.unique(probe)) <= min(_DISCRETE, len(probe) / 2):
             partner[paired[size > 0]] = -1
         else:
-            relative = size / np.maximum(np.abs(x[side.partner[paired], j]), 1e-300)
-            far = [part > _JUMP * np.median(part[size > 0]) for part in (size, relative)]
-            partner[paired[far[0] & far[1]]] = -1
+            far = size > _JUMP * np.median(size[size > 0])
+            if far.any():
+                relative = size / np.maximum(np.abs(x[side.partner[paired], j]), 1e-300)
+                partner[paired[far & (relative > _JUMP * np.median(relative[size > 0]))]] = -1
     return replace(side, partner=partner)
+
+
+def _changes(nominal: Array, varied: Array, partner: Array) -> dict[int, Array]:
+    """How the varied events that have a partner differ from it, in each column where any does."""
+    paired = np.flatnonzero(partner >= 0)
+    rows = partner[paired]
+    columns = np.flatnonzero(loops.differing(nominal, rows, varied, paired)).tolist()
+    return {j: varied[:, j][paired] - nominal[:, j][rows] for j in columns}
 
 
 class FlowBuilder:
@@ -106,10 +118,11 @@ class FlowBuilder:
         self.gains: dict[int, Array] = {}
         self.entered: dict[int, tuple[Array, Array, Array]] = {}
         changes = {sign: self._read(sign, side) for sign, side in sides.items()}
-        self.columns = np.flatnonzero(np.any([change.any(axis=0) for _, change in changes.values()], axis=0))
+        self.columns = np.array(sorted({j for _, change in changes.values() for j in change}), np.intp)
         self.shifts = {sign: np.zeros((len(self.x), len(self.columns))) for sign in sides}
         for sign, (paired, change) in changes.items():
-            self.shifts[sign][paired] = change[:, self.columns]
+            for k, j in enumerate(self.columns.tolist()):
+                self.shifts[sign][:, k][paired] = change.get(j, 0)
 
     def is_smearing(self) -> bool:
         """Whether it has one side only, and that moves neighbouring events in unrelated directions."""
@@ -137,7 +150,7 @@ class FlowBuilder:
         slots = {sign: slice(int(ends[k]), int(ends[k + 1])) for k, sign in enumerate(ways)}
         return Flow(parameter, at, self.columns, ways, tuple(cuts), slots)
 
-    def _read(self, sign: int, side: Side) -> tuple[Array, Array]:
+    def _read(self, sign: int, side: Side) -> tuple[Array, dict[int, Array]]:
         """Note who is present and who enters. It returns the paired rows, and how they change."""
         added, partner, process = side.added, side.partner, side.process
         weights, present = side.weights.copy(), side.weights != 0
@@ -152,7 +165,7 @@ class FlowBuilder:
         self.gains[sign] *= self.rows & present
         paired |= ~np.isin(process, self.process[self.rows])
         self.entered[sign] = x[~paired], own[~paired], process[~paired]
-        return partner[partner >= 0], x[partner >= 0] - self.x[partner[partner >= 0]]
+        return partner[partner >= 0], _changes(self.x, x, partner)
 
     def _guess_shifts(self, sign: int, leavers: Array) -> None:
         """A lost event's shift is opposite to its own on the other side, or else like a neighbour's."""

@@ -9,7 +9,8 @@
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,20 @@ from hepgof.model.events.morphing.affine import stretched
 from hepgof.model.events.morphing.effects import Effect, Learned, Reweighting, State
 from hepgof.model.events.morphing.flow import Flow, FlowBuilder, without_jumps
 from hepgof.model.events.morphing.learning import Learner
+from hepgof.model.events.morphing.memory import Memory
 from hepgof.numerics.neighbourhoods import effective_size
+from hepgof.progress import step_done
 from hepgof.types import Array
 
 _EVENTS_PER_FUNCTION = 25  # that a process needs for lines and squares of its own; else all are reweighted
+
+
+@dataclass(frozen=True)
+class _Lessons:
+    """What the unpaired variations share while they are learned."""
+
+    learners: dict[bytes, Learner]  # by the processes that they vary
+    memory: Memory
 
 
 class Morphing:
@@ -32,20 +43,25 @@ class Morphing:
     Attributes:
         rates: (parameters, processes): the logarithm of the factor on each process, for one σ.
         checks: By name, how well a `Learned` ratio describes held-out events.
+        learned: The reference's, in which each `Memory` lies.
     """
 
-    def __init__(self, simulation: Simulation, yields: Array, names: Sequence[str]) -> None:
+    def __init__(
+        self, simulation: Simulation, yields: Array, names: Sequence[str], learned: dict[str, Any]
+    ) -> None:
         self.simulation, self.yields, self.names = simulation, yields, tuple(names)
         self.rates = np.zeros((len(names), len(simulation.processes)))
         self.effects: list[Effect] = []
         self.checks: dict[str, dict[str, Any]] = {}
         self.nominal = State(simulation.sample.values, simulation.weights, np.arange(len(yields)))
-        learners: dict[bytes, Learner] = {}
+        self.learned = learned
+        lessons = _Lessons({}, Memory(learned, "unpaired"))
         for name, norm in simulation.norms:
             self.rates[names.index(name)] += norm
         for variation in simulation.variations:
             if variation.exponent is None:
-                self._add(variation, learners)
+                self._add(variation, lessons)
+                step_done()
             else:
                 self.rates[names.index(variation.name), simulation.process] += variation.exponent
         self.effects.sort(key=lambda effect: not len(effect.moved))  # entrants are then reweighted too
@@ -71,12 +87,12 @@ class Morphing:
         own = [effect.moved for effect in self.effects if effect.parameter == parameter]
         return np.unique(np.concatenate([np.empty(0, np.intp), *own]))
 
-    @property
+    @cached_property
     def moving(self) -> Array:
         """Which parameters move events."""
         return np.array([len(self.moved(k)) > 0 for k in range(len(self.names))], bool)
 
-    @property
+    @cached_property
     def reach(self) -> Array:
         """For each parameter, the least ν at which it has a varied sample; infinite if it has none."""
         reach = np.full(len(self.names), np.inf)
@@ -84,7 +100,7 @@ class Morphing:
             reach[effect.parameter] = min(reach[effect.parameter], effect.at)
         return reach
 
-    def _add(self, variation: Variation, learners: dict[bytes, Learner]) -> None:
+    def _add(self, variation: Variation, lessons: _Lessons) -> None:
         simulation, k = self.simulation, self.names.index(variation.name)
         sides = {sign: without_jumps(simulation, side) for sign, side in variation.sides.items()}
         sizes = np.bincount(simulation.process, minlength=len(simulation.processes))
@@ -109,7 +125,7 @@ class Morphing:
             self._learn(
                 replace(variation, sides=self._less_stretch(k, variation.at, parts, unpaired)),
                 unpaired,
-                learners,
+                lessons,
             )
 
     def _part(self, side: Side, processes: Array) -> Side:
@@ -118,6 +134,8 @@ class Morphing:
         if side.added is None or side.process is None or side.partner is None:
             return Side(weights)
         own = processes[side.process]
+        if own.all():
+            return replace(side, weights=weights)
         return (
             Side(weights, side.added[own], side.partner[own], side.process[own])
             if own.any()
@@ -171,7 +189,7 @@ class Morphing:
         self._add_flow(FlowBuilder(simulation, moved, stretches), parameter, at)
         return left
 
-    def _learn(self, variation: Variation, processes: Array, learners: dict[bytes, Learner]) -> None:
+    def _learn(self, variation: Variation, processes: Array, lessons: _Lessons) -> None:
         simulation, x = self.simulation, self.simulation.sample.values
         weights = simulation.weights * processes[simulation.process]
         totals = {
@@ -181,9 +199,9 @@ class Morphing:
             processes, weights = np.ones_like(processes), simulation.weights
             totals = {sign: side.total for sign, side in variation.sides.items()}
         rows = np.flatnonzero(processes[simulation.process])
-        if (key := processes.tobytes()) not in learners:
-            learners[key] = Learner(x[rows], weights[rows], self.yields[rows])
-        learner, sides = learners[key], {}
+        if (key := processes.tobytes()) not in lessons.learners:
+            lessons.learners[key] = Learner(x[rows], weights[rows], self.yields[rows])
+        learner, sides = lessons.learners[key], {}
         for sign, side in variation.sides.items():
             partner = (
                 None
@@ -191,7 +209,9 @@ class Morphing:
                 else np.where(side.partner < 0, -1, np.searchsorted(rows, side.partner))
             )
             sides[sign] = Side(side.weights[rows], side.added, partner)
-        coefficients, variances, check = learner.fit(sides, doubtful=True)
+        coefficients, variances, check = lessons.memory(
+            f"{variation.name} {len(self.effects)}", lambda: learner.fit(sides, doubtful=True)
+        )
         parts = np.zeros((2, len(x)))
         parts[:, rows] = coefficients @ learner.functions.T
         logs = {sign: np.log(total / weights.sum()) for sign, total in totals.items()}
