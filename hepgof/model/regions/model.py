@@ -58,6 +58,9 @@ class CombinedModel(Model, DropsCaches):
         self.parts = [part for part in parts if part.name in self.roles]
         for part in (part for part in self.parts if not part.small):
             with in_region(part.name):
+                if part.reference.nuisances:  # the whole keeps, and so stores, what its regions learn
+                    part.reference.learned.update(reference.learned.get(f"region {part.name}", {}))
+                    reference.learned[f"region {part.name}"] = part.reference.learned
                 self.members[part.name] = member = build(part.reference, self._seed(part.name))
                 if len(member.roles) > 1 or member.states_constraints:
                     raise HepgofError(

@@ -51,6 +51,14 @@ def test_a_loaded_calibration_and_its_shards_learn_one_nuisance_again(rng, fits,
     assert fits.count("fit") == SHIFTS + 2
 
 
+def test_a_file_keeps_what_regions_have_learned(rng, fits, tmp_path):
+    reference = hepgof.Reference({"a": shifted(rng), "b": shifted(rng)})
+    hepgof.calibrate(reference, hepgof.Deviance(), toys=2, rng=1).save(tmp_path / "c.npz")
+    fits.clear()
+    assert hepgof.Calibration.load(tmp_path / "c.npz").model.blind
+    assert fits == ["fit", "fit"]
+
+
 def test_the_expansion_at_a_fit_is_kept_for_those_data_only(rng, fits):
     model, data = EventModel(shifted(rng), 1), rng.gamma(3, size=(500, 2))
     first = model.observe_pooled(data).model.columns
