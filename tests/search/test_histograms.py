@@ -64,8 +64,22 @@ def test_windows_in_two_dimensions_allow_for_the_simulations_error(rng):
     spans = [[slice(a, a + w) for w in (*range(1, n // 2 + 1), n) for a in range(n + 1 - w)] for n in (6, 9)]
     y, k = (np.array([part[w].sum() for w in product(*spans)]) for part in (counts, 4 * mean))
     ratios = poisson_ratio(y, (y + k) / 5) + poisson_ratio(k, 4 * (y + k) / 5)
-    assert result.statistic == pytest.approx(ratios.max())
+    assert result.statistic == pytest.approx((ratios - 6 * (4 * y < k)).max())
     assert result.details["ranges"] == {"a": (2, 4), "b": (60, 90)}
+
+
+@pytest.mark.parametrize("factor", [0.8, 1, 1.2])
+def test_the_loop_over_one_axis_misses_no_window(rng, factor):
+    mean = 2 * MEAN
+    counts = rng.poisson(mean * np.where(np.arange(40) // 4 == 3, factor, 1))
+    reference = hepgof.Reference(hepgof.Histogram(mean, mean / 4))
+    result = hepgof.goodness_of_fit(
+        counts, reference, hepgof.LocalScan(), toys=2, rng=1, max_significance=None
+    )
+    windows = [slice(a, a + w) for w in range(1, 21) for a in range(41 - w)]
+    y, k = (np.array([part[w].sum() for w in windows]) for part in (counts, 4 * mean))
+    ratios = poisson_ratio(y, (y + k) / 5) + poisson_ratio(k, 4 * (y + k) / 5)
+    assert result.statistic == pytest.approx((ratios - 6 * (4 * y < k)).max(), rel=1e-5)
 
 
 def test_a_tail_reaches_into_the_overflow_and_categories_have_names(rng):

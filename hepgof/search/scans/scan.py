@@ -18,6 +18,7 @@ from hepgof.search.points import Scale, ScaledPoints
 from hepgof.search.scans.balls import local_balls, tail_balls
 from hepgof.search.scans.boxes import PairBoxes
 from hepgof.search.scans.family import Family
+from hepgof.search.scans.line import best_spans
 from hepgof.search.scans.windows import BinWindows
 from hepgof.search.set_aside import Search, SetAside
 from hepgof.types import Array
@@ -27,6 +28,7 @@ _NODES_PER_DISTANCE = 32  # of a 1D grid, in the distance that a quarter of the 
 _MOST_SIMULATED = 1e12  # events that an exact prediction counts as; with more, rounding would show in t
 _TINY = 1e-300  # makes 0 log 0 vanish
 _MOST_RATIOS = 2**23  # held at once
+_DEFICIT = 6.0  # 2 log 20: among bins, deficits get about a twentieth of the false alarms that excesses do
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ class LocalScan(Search):
     reference's, at the fitted nuisances and with the reference's own error: t is twice the log of that
     likelihood ratio. The toys supply the trials factor.
 
-    On a histogram, the windows are all those of whole bins, up to half of each axis.
+    On a histogram, the windows are all those of whole bins, up to half of each axis. There it is a bump hunt:
+    a deficit's t counts 6 less, so that looking for both costs an excess almost nothing.
 
     Args:
         device: "auto", "cpu" or "cuda".
@@ -106,7 +109,11 @@ class Scan(Statistic, DropsCaches):
 
     def __call__(self, batch: Batch) -> Values:
         toys = self.points.toys(batch)
-        best, fitted = [], []
+        best, fitted, line = [], [], self.families[0]
+        if isinstance(line, BinWindows) and len(line.spans) == 1 and self.deficits and not self.points.on_gpu:
+            bins = (part.double().contiguous().numpy() for part in toys.counts())
+            top, *found = best_spans(*bins, line.spans[0], self._weights[0].numpy(), _DEFICIT)[..., None]
+            return Values(top + 0 * toys.delta, delta=toys.delta, fitted=[(found[0].astype(int), *found[1:])])
         sums = zip(self.families, *map(self._sums, toys.counts()), self._weights, strict=True)
         for family, observed, expected, weight in sums:
             for b, (x, _) in enumerate(toys.extra):
@@ -143,6 +150,8 @@ class Scan(Statistic, DropsCaches):
         mean = (observed + k).div_(1 + 1 / weight)
         ratios = (observed / mean).clamp_(min=_TINY).log_().mul_(observed)
         ratios.addcmul_((expected / mean).clamp_(min=_TINY).log_(), k).mul_(2).nan_to_num_(0)
+        if self.deficits and self.points.view.lattice:
+            ratios.sub_((observed < expected).to(ratios.dtype), alpha=_DEFICIT)
         return ratios if self.deficits else ratios.mul_(torch.sign(observed - expected))
 
     def _sums(self, weights: Tensor) -> list[Tensor]:
