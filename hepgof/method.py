@@ -68,8 +68,8 @@ class Statistic(ABC):
         """More about the observed data, for each channel."""
         return [Description() for _ in self.channels]
 
-    def only(self, channel: int) -> tuple["Statistic", int]:
-        """The cheapest statistic that gives this channel, and its column there."""
+    def only(self, channel: int, value: float) -> tuple["Statistic", int]:
+        """The simplest statistic that reaches `value` exactly when this channel does, and its column."""
         return self, channel
 
     def resolved(self, method: "Method") -> "Method":

@@ -40,6 +40,10 @@ Location = str | os.PathLike[str]
 _STATED: dict[type, type[Inputs]] = {CardConfig: CardInputs, TemplateConfig: TemplateInputs}
 
 
+def say_nothing(text: str) -> None:
+    """The library prints nothing unless it is asked to."""
+
+
 class Analysis:
     """A config file and its output folder. The methods are the commands of the same names.
 
@@ -60,7 +64,7 @@ class Analysis:
         data: Sequence[Location] = (),
         executor: Any = None,
         bars: Bars = no_bars,
-        say: Callable[[str], None] = lambda _: None,
+        say: Callable[[str], None] = say_nothing,
         max_significance: float | str | None = "config",
     ) -> None:
         self.path, self.bars, self.say = Path(path), bars, say

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from hepgof.errors import HepgofError
-from hepgof.inference.far_tail import Pursuit, checked_significance, needs_following, with_tail
+from hepgof.inference.far_tail import checked_significance, needs_following, with_tail
 from hepgof.inference.gpus import driving
 from hepgof.inference.judging import judge, with_hole_bound, with_holes
+from hepgof.inference.pursuit import Pursuit
 from hepgof.inference.recommended import recommended_methods, suited_to
 from hepgof.inference.regions import applied, with_regions
 from hepgof.inference.result import Result, Tail
@@ -94,9 +95,9 @@ class Calibration(DropsCaches):
             return beyond
         if tail is None:
             suited = self._for(data)
-            methods = applied(suited.methods, suited.model)
+            pursuit = Pursuit(result, suited.model, suited.methods, _freeze, data, limit, executor, progress)
             with driving(executor, wants_gpu=False):  # the plain toys have started its workers
-                tail = Pursuit(result, suited.model, methods, data).follow(limit, executor, progress)
+                tail = pursuit.follow()
         followed = with_tail(result, tail, limit)
         return replace(beyond, tail=tail) if beyond.pvalue < followed.pvalue else followed
 
@@ -252,12 +253,8 @@ class Calibration(DropsCaches):
         methods = suited_to(data, self.reference, self.methods)
         return self if methods is self.methods else replace(self, methods=methods, thrown=None)
 
-    @full_precision()
-    @fair_share()
     def _frozen_on(self, model: Model) -> list[Statistic]:
-        return [
-            method.tuned(model, spare_toys).freeze(model) for method in applied(self.methods, model).values()
-        ]
+        return _freeze(model, list(applied(self.methods, model).values()))
 
     def _job_on(self, model: Model, at: Array) -> Job:
         return Job(model, self.statistics if model is self.model else self._frozen_on(model), at)
@@ -355,6 +352,12 @@ def prepare(
         if not isinstance(method, Method):
             raise HepgofError(f"a method is an object such as hepgof.Pearson(), not {method!r}")
     return Calibration(reference, chosen, seed_from(rng), count_of(toys))
+
+
+@full_precision()
+@fair_share()
+def _freeze(model: Model, methods: Sequence[Method]) -> list[Statistic]:
+    return [method.tuned(model, spare_toys).freeze(model) for method in methods]
 
 
 def spare_toys(

@@ -18,18 +18,18 @@ _MOST_REGIONS = 12
 
 @dataclass(frozen=True)
 class Tail:
-    """How the channel that fired was followed beyond the toys.
+    """How the most extreme channel was followed beyond the toys.
 
     Attributes:
-        channel: Its name. With simulated events, it is frozen anew on them and the data together.
+        channel: Its name. Toys of its own choose it, so it can differ from the result's `method`.
         local_pvalue: The chance of its statistic reaching the data's, before the trials factor.
         error: That of the chance's logarithm, from independent chains.
         trials: The trials factor: 1 / the channel's share of the search.
         toys: How many the chains threw.
         bound_because: Why the chance is only an upper bound, if it is.
         statistic: The data's value in that channel.
-        levels: Values of the statistic on the way.
-        chances: The chance of exceeding each.
+        curve: Values of the statistic on the way, each with the chance of exceeding it.
+        toy_curve: The same from the plain toys with which the chains began.
     """
 
     channel: str
@@ -39,8 +39,8 @@ class Tail:
     toys: int
     bound_because: str | None = None
     statistic: float = math.nan
-    levels: Sequence[float] = ()
-    chances: Sequence[float] = ()
+    curve: Sequence[tuple[float, float]] = ()
+    toy_curve: Sequence[tuple[float, float]] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -123,15 +123,15 @@ class Result:
     def significance_error(self) -> float | None:
         """The standard error of Z, from the toys' count or independent chains. A plain bound has none."""
         low, high = self.pvalue_interval
-        if self.tail is not None and self.followed:
-            low, high = (min(self.pvalue * math.exp(sign * self.tail.error), 1) for sign in (-1, 1))
+        if tail := self.deciding_tail:
+            low, high = (min(self.pvalue * math.exp(sign * tail.error), 1) for sign in (-1, 1))
         return (significance(low, self.toys) - significance(high, self.toys)) / 2 if low else None
 
     @property
     def local_pvalue(self) -> float:
         """That of the channel that fired, before any trials factor."""
-        if self.tail is not None and self.followed:
-            return self.tail.local_pvalue
+        if tail := self.deciding_tail:
+            return tail.local_pvalue
         own = [part.pvalue for part in self.by_channel.values() if part.method == self.method]
         return min(own, default=self.pvalue)
 
@@ -139,6 +139,12 @@ class Result:
     def followed(self) -> bool:
         """Whether the p-value lies beyond the toys."""
         return self.pvalue * (self.toys + 1) < 1 - 1e-9
+
+    @property
+    def deciding_tail(self) -> Tail | None:
+        """The tail, if the p-value is its own and not that of the toys or of a hole."""
+        own = self.tail is not None and self.tail.trials * self.tail.local_pvalue <= self.pvalue
+        return self.tail if own and self.followed else None
 
     @property
     def verdict(self) -> str:
@@ -169,11 +175,13 @@ class Result:
             else f"68% interval {low:.2g} to {high:.2g}"
         )
         lines = [f"{self.headline}  ({count}; {spread})"]
-        if self.followed and (tail := self.tail):
-            local = f"local p {'≤' if tail.bound_because else '='} {tail.local_pvalue:.3g}"
-            local += f" (Z {'≥' if tail.bound_because else '='} {significance(tail.local_pvalue):.2f})"
-            trials = f": {local}, times {tail.trials:.3g} for the whole search" if tail.trials > 1 else ""
-            lines.append(f"followed into the tail with {tail.toys:,} more toys{trials}")
+        if tail := self.deciding_tail:
+            below, above = ("≤", "≥") if tail.bound_because else ("=", "=")
+            local = (
+                f"local p {below} {tail.local_pvalue:.3g} (Z {above} {significance(tail.local_pvalue):.2f})"
+            )
+            lines.append(f"followed {tail.channel} into the tail, with {tail.toys:,} more toys")
+            lines += [f"{local}, times {tail.trials:g} for the whole search"] * (tail.trials > 1)
         value = f"{self.statistic:.5g}"
         if self.tau is not None and self.delta is not None:
             value = f"t = τ - Δ = {self.tau:.2f} - {self.delta:.2f} = {self.statistic:.2f}"

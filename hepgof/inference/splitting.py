@@ -29,6 +29,11 @@ _LEAST_STEP = 2e-4  # a chain that needs a smaller ρ is not moving
 TOYS_PER_LEVEL = KEPT * _ROUNDS * _MOVES
 
 
+def chance_after(levels: int) -> float:
+    """About the chance that a chain has reached after so many levels."""
+    return (KEPT / TOYS_PER_LEVEL) * (_ROUNDS + 1.0) ** (1 - levels)
+
+
 @dataclass(eq=False)
 class Chain:
     """One independent estimate of the tail: the chance of exceeding each of its levels."""
@@ -39,6 +44,9 @@ class Chain:
     stuck: bool = False
     toys: int = 0
     rho: float = 0.5
+    first: Array = field(
+        default_factory=lambda: np.empty(0)
+    )  # the values of the plain toys that it began with
 
     @property
     def bound(self) -> float:
@@ -153,6 +161,8 @@ class _Population:
         """End with an estimate, or start the lines anew above the next level."""
         chain, seen, level = self.chain, np.concatenate(self.seen), self._next_level()
         above = np.flatnonzero(less_a_tie(self.best) > level)
+        if len(chain.levels) == 1:
+            chain.first = seen
         if self._arrived(observed) or (not len(above) and (seen >= less_a_tie(np.array(observed))).any()):
             chain.estimate = chain.chances[-1] * float((seen >= less_a_tie(np.array(observed))).mean())
         elif not len(above) or chain.rho < _LEAST_STEP:

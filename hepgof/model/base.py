@@ -114,10 +114,11 @@ class Model(ABC):
         """The observed events where the prediction has none, if no toy could show such events."""
         return None
 
-    def observe_pooled(self, data: Any) -> Observation:
+    def observe_pooled(self, data: Any, same_choices: bool = False) -> Observation:
         """As `observe`, but with toys that divide the data and a finite simulation anew.
 
-        Those hold in the far tail too, where toys from the simulation alone are bounded by its events.
+        Those hold in the far tail too, where toys from the simulation alone are bounded by its events. With
+        `same_choices`, events that `observe` keeps from its toys stay so, and searches freeze as before.
         """
         return self.observe(data)
 

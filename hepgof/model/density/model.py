@@ -42,8 +42,9 @@ class DensityModel(Density):
         require_drawable(self.expected)
         mean, law, p = self._mean_count(at), self.morphing.law, self.morphing.shape(at[None])[0]
         width, counts = mean, np.full(len(toys), mean)
-        if self.tests_rate:  # a Poisson count exceeds this width once in 10¹⁰ toys
-            width, rate = int(mean + 6.5 * np.sqrt(mean) + 10), self.yields(at[None])[0]
+        if self.tests_rate:  # a Poisson count exceeds this width once in 10¹⁰ toys, or beyond any far tail
+            sigmas, more = (21, 160) if isinstance(toys, Drifting) else (6.5, 10)
+            width, rate = int(mean + sigmas * np.sqrt(mean) + more), self.yields(at[None])[0]
             counts = per_toy(self.seed, "counts", toys, lambda rng, n: rng.poisson(rate, n)).clip(max=width)
 
         ordered = law.dimension == 1 and not self.tests_rate and not isinstance(toys, Drifting)

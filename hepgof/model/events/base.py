@@ -25,6 +25,7 @@ class Events(Model, DropsCaches):
     labels: tuple[str, ...]
     features: list[int]  # the columns that tests look at
     set_aside: Array  # the pool's rows from which methods make their choices
+    held: Array  # those of them that are never pseudo-data
     exact: bool  # toys leave the reference as it is
     normalised: bool  # the yield is stated, and is not the weights' sum
 

@@ -10,6 +10,7 @@ import numpy as np
 from hepgof.model.cells import Cells
 from hepgof.model.events.base import Events
 from hepgof.model.sampling import loops
+from hepgof.model.sampling.drifting import keys_of
 from hepgof.model.sampling.sampler import Picks, key_of
 from hepgof.model.views.points import Moment, PointBatch
 from hepgof.numerics.drifting import Drifting
@@ -131,9 +132,7 @@ class EventBatch(PointBatch):
             key, sizes = key_of(self.model.seed, "signs"), np.abs(pool.weights) * self.stay
             first, own = 0, np.empty((0, 0), np.uint32)
             if isinstance(self.toys, Drifting):
-                own = self.toys.redrawn(
-                    "signs", lambda rng, n: rng.integers(2**32, size=n, dtype=np.uint32), len(pool)
-                )
+                own = keys_of(self.toys, "signs", len(pool))
             else:
                 first = self.toys[0]
             loops.add_signed(out, key, first, own, *removed, *_placed(cells), sizes, pool.positive)

@@ -34,7 +34,7 @@ from hepgof.model.events.rates import doubt_count, doubts, replicas, true_yields
 from hepgof.model.events.sharing import EventSharing
 from hepgof.model.events.sharp import find_sharp
 from hepgof.model.response import Response
-from hepgof.model.sampling.drifting import permuted, resampled
+from hepgof.model.sampling.drifting import DriftingSampler
 from hepgof.model.sampling.sampler import Picks, PseudoDataSampler, can_split, set_aside_count
 from hepgof.model.views.composition import Binner, Composition
 from hepgof.model.views.injection import Injection
@@ -92,6 +92,7 @@ class EventModel(Events):
         if reference.exact and not exact:
             self.notes += ("Unbinned tests see a finite sample, so the toys carry its fluctuation.",)
         self.set_aside = self._choose_set_aside()
+        self.held = self.set_aside[:0] if exact else self.set_aside
         self.scheme = "draws from the exact reference" if exact else "splits of the simulation"
         self.large = len(self.pool) >= _FEWEST_TO_SPLIT and (
             exact or can_split(self._rates(self.auxiliary.values)[0])
@@ -197,8 +198,16 @@ class EventModel(Events):
         start = self.padded(self.auxiliary.values - self.expansion.origin)
         return EventBatch(self.local(constraint), toys, self, start, None, events)
 
-    def observe_pooled(self, data: Any) -> Observation:
-        return self.observe(data, pooled=True)
+    def observe_pooled(self, data: Any, same_choices: bool = False) -> Observation:
+        if self.exact or not (same_choices and self.blind):
+            return self.observe(data, pooled=True)
+        if (split := self.observe(data)).model is not self:
+            return split
+        x, at = in_order(self.read(data).values), split.fitted
+        model = self._pooled(x, self.expansion, draw_donors(self.pool, x))
+        model.set_aside = model.held = self.set_aside
+        batch = model._pooled_data(at)
+        return replace(split, model=model, at=at, batch=batch, matched=batch)
 
     def observe(self, data: Any, pooled: bool = False) -> Observation:
         x, constraint, at = in_order(self.read(data).values), self.auxiliary.observed(), self.auxiliary.values
@@ -223,8 +232,7 @@ class EventModel(Events):
             expansion, step = expand_at_fit(expansion, step, x, constraint, self.sharp, self.reference.size)
             expansion = replace(expansion, response=replace(expansion.response, checks=self.response.checks))
         model, at = self._pooled(x, expansion, draw_donors(expansion.pool, x)), expansion.origin
-        rows = Ragged.single(np.arange(len(expansion.pool), len(model.pool), dtype=np.int32))
-        batch = EventBatch(model.local(constraint), None, model, model.padded(0 * at), rows)
+        batch = model._pooled_data(at)
         if not self.large:
             reason = "the simulation is too small, or its weights too large, to split"
         fitted = at + step.nu[: len(at)]
@@ -245,8 +253,14 @@ class EventModel(Events):
         pooled.pool = expansion.pool.joined(data, donors.rows, donors.factors)
         pooled.data_digest = hashlib.sha256(data.tobytes()).hexdigest()
         pooled.scheme = "permutations of the data and the simulation"
-        pooled.set_aside = pooled._choose_set_aside()
+        pooled.set_aside, pooled.held = pooled._choose_set_aside(), self.held[:0]
         return pooled
+
+    def _pooled_data(self, at: Array) -> EventBatch:
+        """The data in this pool as a batch, whose fit starts from `at`."""
+        rows = Ragged.single(np.arange(len(self.expansion.pool), len(self.pool), dtype=np.int32))
+        constraint = self.local(self.auxiliary.observed())
+        return EventBatch(constraint, None, self, self.padded(at - self.expansion.origin), rows)
 
     def _choose_set_aside(self) -> Array:
         """The shuffled rows from which methods make their choices.
@@ -267,9 +281,9 @@ class EventModel(Events):
         simulated = rates[:, : len(self.expansion.pool)].sum(axis=1, keepdims=True)
         if self.reference.size is not None:
             rates, simulated = rates * (self.expected / simulated), np.full_like(simulated, self.expected)
-        if not (self.data_digest or self.exact):
-            rates[:, self.set_aside] = 0
-            rates *= simulated / rates.sum(axis=1, keepdims=True)
+        if len(self.held):
+            rates[:, self.held] = 0
+            rates *= simulated / rates[:, : len(self.expansion.pool)].sum(axis=1, keepdims=True)
         return rates
 
     @cached_property
@@ -298,26 +312,14 @@ class EventModel(Events):
 
     def _drift(self, toys: Any, at: Array) -> Ragged:
         """The rows of `Drifting` toys, whose doubts are normal combinations of some and so have no bound."""
-        if (key := at.tobytes()) not in self._drift_rates:
+        if (key := at.tobytes()) not in self._drifting:
             logs = self._doubts(at, _DRIFTING_DOUBTS) / np.float32(_DRIFTING_DOUBTS**0.5)
-            self._drift_rates[key] = (
-                (self._rates(at) * np.exp(-(logs**2).sum(axis=0) / 2)).astype(np.float32),
-                logs,
-            )
-        rates, logs = self._drift_rates[key]
-        if len(logs):
-            rates = rates * np.exp(toys.normal("doubts", (len(toys), len(logs))).astype(np.float32) @ logs)
-        means, counts = rates[:, : len(self.expansion.pool)].sum(axis=1, dtype=np.float64), None
-        if self.reference.size is not None:
-            counts = np.full(len(toys), self.reference.size)
-        elif self.normalised or self.exact:
-            counts = toys.generator("counts").poisson(means, len(toys))
-        if self.exact and counts is not None:
-            return resampled(toys, rates[0].astype(np.float64), counts)
-        return permuted(toys, rates, counts)
+            rates, simulated = self._rates(at)[0], len(self.expansion.pool)
+            self._drifting[key] = DriftingSampler(rates, np.ascontiguousarray(logs.T), simulated, self.exact)
+        return self._drifting[key].draw(toys, self.reference.size, self.normalised)
 
     @cached_property
-    def _drift_rates(self) -> dict[bytes, tuple[Array, Array]]:
+    def _drifting(self) -> dict[bytes, DriftingSampler]:
         return {}
 
     def _doubts(self, at: Array, count: int) -> Array:

@@ -35,6 +35,11 @@ class EventPoints(Points, DropsCaches):
         pool = self.model.pool
         return pool.weights**2 * self.yields / np.where(pool.yields > 0, pool.yields, 1), self.yields
 
+    def most_events(self) -> Array | None:
+        if self.model.exact or not self.model.data_digest:
+            return None
+        return 1.0 - np.bincount(self.model.held, minlength=len(self))
+
     def common_weights(self) -> Array | None:
         model = self.model
         if model.exact or model.response.size or np.ptp(model.pool.weights):

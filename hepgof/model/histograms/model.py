@@ -252,7 +252,7 @@ class HistogramModel(Model, DropsCaches):
         totals = region_totals(model, found.values, self.auxiliary.values if self.blind else fitted)
         return Observation(model, at, reason, batch, batch, count, fitted, covariance, regions=totals)
 
-    def observe_pooled(self, data: Any) -> Observation:
+    def observe_pooled(self, data: Any, same_choices: bool = False) -> Observation:
         observation = self.observe(data)
         model, batch = observation.model, observation.batch
         assert isinstance(model, HistogramModel) and isinstance(batch, BinnedBatch)

@@ -150,16 +150,17 @@ class CombinedModel(Model, DropsCaches):
         model._share(self.auxiliary.values)
         return model
 
-    def observe_pooled(self, data: Any) -> Observation:
-        return self.observe(data, pooled=True)
+    def observe_pooled(self, data: Any, same_choices: bool = False) -> Observation:
+        return self.observe(data, True, same_choices)
 
-    def observe(self, data: Any, pooled: bool = False) -> Observation:
+    def observe(self, data: Any, pooled: bool = False, same_choices: bool = False) -> Observation:
         model, given = self._ready_for(data)
         joint, seen = model._first_fit(given), dict[str, Observation]()
         told = {name: model._told(name, joint) for name in model.members}
         for name, member in told.items():
             with in_region(name):
-                seen[name] = member.observe_pooled(given[name]) if pooled else member.observe(given[name])
+                part = given[name]
+                seen[name] = member.observe_pooled(part, same_choices) if pooled else member.observe(part)
         views = model._fitted({name: own.model.sharing() for name, own in seen.items()})
         batches = {name: own.batch for name, own in seen.items()}
         joint = settled(replace(joint, scores={}), views, batches, self.auxiliary.names)

@@ -101,6 +101,45 @@ def pick(
     return picks[:end], offsets
 
 
+@compiled(fastmath={"reassoc", "contract"})
+def pick_by_keys(
+    picks: Array, offsets: Array, keys: Array, draws: Array, wanted: Array, table: Array, replace: bool,
+    rates: Array, highest: Array, sure: Array, doubts: Array, z: Array,
+) -> None:  # fmt: skip
+    """As `pick`, into `picks` and `offsets`, for toys whose draws take their `keys` in turn.
+
+    With `doubts`, a draw counts with the chance log(1 + its rate × exp(z · its doubts)) / `highest`, which is
+    taken to be at least `sure`.
+    """
+    events, last_key, end = len(table), keys.shape[1] - 1, 0
+    taken = np.zeros((events + 63) // 64, np.uint64)
+    for b in range(len(keys)):
+        for j in range(draws[b]):
+            if end - offsets[b] == wanted[b]:
+                break
+            bits = _hash(np.uint64(keys[b, j & last_key]), j)
+            row = np.int64(((bits >> _HALF) * np.uint64(events)) >> _HALF)
+            other = np.int64(table[row, 1])
+            row = other + (row - other) * ((bits & _LOW) < table[row, 0])
+            bit = np.uint64(1) << np.uint64(row & 63)
+            if taken[row >> 6] & bit and not replace:
+                continue
+            share = (_hash(bits, 0) >> _HALF) / 4294967296.0
+            if z.shape[1] > 0 and share > sure[row]:
+                change = np.float32(0)
+                for k in range(z.shape[1]):
+                    change += z[b, k] * doubts[row, k]
+                if share * highest[row] >= np.log1p(rates[row] * np.exp(change)):
+                    continue
+            taken[row >> 6] |= bit
+            picks[end] = row
+            end += 1
+        offsets[b + 1] = end
+        if not replace and end - offsets[b] > 2 * len(taken):
+            _list_bits(taken, picks[offsets[b] : end])
+        taken[:] = 0
+
+
 @compiled
 def _list_bits(words: Array, out: Array) -> None:
     k = 0
@@ -159,14 +198,15 @@ def add_signed(
 ) -> None:  # fmt: skip
     """Add every event that a toy did not pick, with a sign that is +1 with the probability `positive`.
 
-    The random numbers are hashes, unless the toys bring their `own`.
+    The random numbers are hashes of a toy's key or, where the toys bring their `own`, of those in turn.
     """
     taken = np.zeros(len(sizes), np.uint8)
     for b in range(len(out)):
         row, toy_key = out[b], _hash(key, first + b)
         taken[picks[offsets[b] : offsets[b + 1]]] = 1
         for i in range(len(sizes)):
-            number = np.int64(own[b, i]) if len(own) else np.int64(_hash(toy_key, i) >> _HALF)
+            own_key = np.uint64(own[b, i & (own.shape[1] - 1)]) if len(own) else toy_key
+            number = np.int64(_hash(own_key, i) >> _HALF)
             sign = 2.0 * (number < positive[i] * 4294967296.0) - 1
             value = sign * sizes[i] * (1 - taken[i])
             c = cell[i] if len(cell) else i

@@ -131,6 +131,10 @@ class Points(ABC):
     def require_events(self, method: str) -> None:  # noqa: B027
         """Refuse a method that needs the data's single events, where they are not known."""
 
+    def most_events(self) -> Array | None:
+        """(N,): the most data events that a toy can have at each point, if there is a limit."""
+        return None
+
     def common_weights(self) -> Array | None:
         """(N,) weights, if each toy's reference is `scale` times these, less its `picks`."""
         return None

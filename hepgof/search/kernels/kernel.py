@@ -162,7 +162,7 @@ class KernelFits(Statistic, DropsCaches):
         t = np.maximum(tau - np.hstack(gains), 0)
         return Values(t, delta=np.hstack(deltas), converged=converged > 0, fitted=alphas)
 
-    def only(self, channel: int) -> tuple["KernelFits", int]:
+    def only(self, channel: int, value: float) -> tuple["KernelFits", int]:
         return KernelFits([self.kernels[channel]]), 0
 
     def describe(self, batch: Batch, values: Values) -> list[Description]:

@@ -26,6 +26,8 @@ from hepgof.types import Array
 _TOYS_IN_CACHE = 32  # whose weights at one point fill two cache lines
 _NODES_PER_DISTANCE = 32  # of a 1D grid, in the distance that a quarter of the pairs of events are within
 _MOST_SIMULATED = 1e12  # events that an exact prediction counts as; with more, rounding would show in t
+_MOST_SCALED = 2  # the most that a toy's scale and nuisances are expected to raise a window's prediction
+_NEARLY = 1 - 1e-4  # allows for the rounding of t
 _TINY = 1e-300  # makes 0 log 0 vanish
 _MOST_RATIOS = 2**23  # held at once
 _DEFICIT = 6.0  # 2 log 20: among bins, deficits get about a twentieth of the false alarms that excesses do
@@ -102,7 +104,10 @@ class Scan(Statistic, DropsCaches):
 
     matched = True
 
-    def __init__(self, points: ScaledPoints, families: dict[str, Family], deficits: bool = True) -> None:
+    def __init__(
+        self, points: ScaledPoints, families: dict[str, Family], deficits: bool = True, least: float = 0
+    ) -> None:
+        self.least = least  # windows that are too small for this t count only if they do reach it
         self.points, self.deficits, self.device = points, deficits, points.device_name
         self.batch_size = min(points.batch_size, _MOST_RATIOS // max(f.count for f in families.values()))
         self.channels, self.families = tuple(families), list(families.values())
@@ -114,22 +119,23 @@ class Scan(Statistic, DropsCaches):
             bins = (part.double().contiguous().numpy() for part in toys.counts())
             top, *found = best_spans(*bins, line.spans[0], self._weights[0].numpy(), _DEFICIT)[..., None]
             return Values(top + 0 * toys.delta, delta=toys.delta, fitted=[(found[0].astype(int), *found[1:])])
-        sums = zip(self.families, *map(self._sums, toys.counts()), self._weights, strict=True)
-        for family, observed, expected, weight in sums:
+        sums = zip(self.families, *map(self._sums, toys.counts()), self._weights, self._closed, strict=True)
+        for family, observed, expected, weight, closed in sums:
             for b, (x, _) in enumerate(toys.extra):
                 observed[b] += family.sums(
                     torch.bincount(family.members(x)[1], minlength=family.cells)[None]
                 )[0]
             step = max(1, block_elements(weight.device) // len(weight))
             parts = zip(observed.split(step), expected.clamp_(min=0).split(step), strict=True)
-            maxima = [self._ratios(*counts, weight).max(1, keepdim=True) for counts in parts]
+            ratios = (self._without(self._ratios(*counts, weight), closed) for counts in parts)
+            maxima = [part.max(1, keepdim=True) for part in ratios]
             t, window = (torch.cat(column) for column in zip(*maxima, strict=True))
             best.append(t)
             fitted.append((window, observed.gather(1, window), expected.gather(1, window)))
         return Values(torch.cat(best, 1).cpu().numpy() + 0 * toys.delta, delta=toys.delta, fitted=fitted)
 
-    def only(self, channel: int) -> tuple["Scan", int]:
-        return Scan(self.points, {self.channels[channel]: self.families[channel]}, self.deficits), 0
+    def only(self, channel: int, value: float) -> tuple["Scan", int]:
+        return Scan(self.points, {self.channels[channel]: self.families[channel]}, self.deficits, value), 0
 
     def describe(self, batch: Batch, values: Values) -> list[Description]:
         points, descriptions = self.points, []
@@ -153,6 +159,12 @@ class Scan(Statistic, DropsCaches):
         if self.deficits and self.points.view.lattice:
             ratios.sub_((observed < expected).to(ratios.dtype), alpha=_DEFICIT)
         return ratios if self.deficits else ratios.mul_(torch.sign(observed - expected))
+
+    def _without(self, ratios: Tensor, closed: Tensor) -> Tensor:
+        """The `closed` windows are left out below `least`, which keeps the chance of reaching it."""
+        if len(closed):
+            ratios.masked_fill_((ratios < self.least * _NEARLY).logical_and_(closed), -np.inf)
+        return ratios
 
     def _sums(self, weights: Tensor) -> list[Tensor]:
         """(B, points) weights summed in each family's windows."""
@@ -179,6 +191,23 @@ class Scan(Statistic, DropsCaches):
             torch.where(total > 0, square / total, typical).clamp(min=total.clamp(min=1) / _MOST_SIMULATED)
             for square, total in sums
         ]
+
+    @cached_property
+    def _closed(self) -> list[Tensor]:
+        """Which windows stay below `least` even if all their events are data, or none is; empty for none.
+
+        A chain that climbs the tail would end in one of them.
+        """
+        points, most = self.points, self.points.view.most_events()
+        if most is None or self.least <= 0:
+            return [torch.empty(0, dtype=torch.bool, device=points.device)] * len(self.families)
+        terms = tensor(np.stack([points.summed(most), points.summed(points.view.yields)]), points.device)
+        closed = []
+        for (events, yields), weight in zip(self._sums(terms), self._weights, strict=True):
+            excess = self._ratios(events, 0 * events, weight)
+            deficit = self._ratios(0 * events, _MOST_SCALED * (1 + weight) * yields, weight)
+            closed.append(excess.maximum(deficit) < self.least * _NEARLY)
+        return closed
 
 
 @dataclass(frozen=True, eq=False)
