@@ -34,4 +34,4 @@ nuisances:
     up: {shift: {Muon_pt: Muon_pt * 1.005}}
     down: {shift: {Muon_pt: Muon_pt * 0.995}}
 
-toys: 1500
+toys: 500

@@ -9,6 +9,7 @@ from hepgof.errors import HepgofError
 from hepgof.inference.pvalues import ChiSquare
 from hepgof.inference.result import Result
 from hepgof.report.style import BLUE, GREY, PALE, RED, literal, new_axes, styled
+from hepgof.report.tails import far_tail
 from hepgof.types import Array
 
 _MOST_PULLS = 30  # rows that fit on a page
@@ -16,13 +17,19 @@ _MOST_CORRELATED = 15  # rows of a matrix whose numbers can still be read
 
 
 def null_distribution(result: Result, *, ax: Axes | None = None) -> Axes:
-    """The toys of the channel that fired, the χ² that describes them if one does, and the observed value."""
+    """The toys of the channel that fired, the χ² that describes them if one does, and the observed value.
+
+    Where the p-value was followed, it shows the chance of a more extreme value, down into the tail.
+    """
     curve = None
     if "chi2" in result.details:
         curve = ChiSquare(**result.details["chi2"])
     elif result.ndof and result.asymptotic_pvalue is not None:
         curve = ChiSquare(result.ndof)
-    ax = toys(result.null_distribution, result.method, curve, result.statistic, ax=ax)
+    if (tail := result.deciding_tail) and tail.curve and tail.toy_curve:
+        ax = far_tail(tail, ax=ax)
+    else:
+        ax = toys(result.null_distribution, result.method, curve, result.statistic, ax=ax)
     scope = "All methods together: " if len(result.by_method) > 1 else ""
     scope = scope or (f"{len(result.by_channel)} channels together: " if len(result.by_channel) > 1 else "")
     ax.set_title(scope + result.headline, loc="left", fontsize=11)

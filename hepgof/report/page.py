@@ -124,7 +124,8 @@ def _methods(result: Result) -> Section:
             rows += [row(f"      {part.method}", part) for part in channels]
     header, *body = zip(*(column for column in zip(*rows, strict=True) if any(column[1:])), strict=True)
     text = "Only the p-value at the top accounts for all that was tried. Each row below is that test alone."
-    others = [part for part in result.by_method.values() if part.method != result.method][:MOST_PLOTS]
+    shown = None if result.deciding_tail else result.method
+    others = [part for part in result.by_method.values() if part.method != shown][:MOST_PLOTS]
     images = [
         Image.of(plots.null_distribution(part), f"The toys of {part.method}") for part in (result, *others)
     ]

@@ -31,9 +31,9 @@ def test_the_generated_pages_are_current():
 
 def test_the_demo_finds_its_signal(tmp_path, cli):
     assert "disagree" in cli("demo", "--output", tmp_path)
-    assert json.loads((tmp_path / "result.json").read_text())["significance"] > 3
+    assert json.loads((tmp_path / "result.json").read_text())["significance"] >= 5
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert all(word in page for word in ("mass", "luminosityBlock", "two muons"))
+    assert all(word in page for word in ("mass", "luminosityBlock", "two muons", "local p"))
     (tmp_path / "analysis.yaml").write_text("mine")
     assert "not the demo's own" in cli("demo", "--output", tmp_path, fails=True)
 
