@@ -69,6 +69,16 @@ def test_every_executor_gives_the_same_events_and_toys(study, keys, client, pool
     np.testing.assert_allclose(stored.null_distribution, expected.null_distribution, rtol=1e-6)
 
 
+def test_every_executor_follows_the_same_tail(client, pool, rng):
+    reference = hepgof.Reference(rng.normal(size=12_000), expected=2500)
+    calibration = hepgof.calibrate(reference, hepgof.Pearson(bins=4), toys=9, rng=1)
+    data = rng.normal(0.08, 1, 2500)
+    here = calibration.evaluate(data, max_significance=2.5)
+    assert here.followed
+    for executor in (client, pool):
+        assert calibration.evaluate(data, executor=executor, max_significance=2.5).tail == here.tail
+
+
 def test_a_job_is_unpacked_once_for_each_worker_and_runs_on_one_thread(client, pool):
     class Job:
         def __call__(self, block):

@@ -1,0 +1,1 @@
+"""Far tails against exact ones and against brute force, and their cost."""
