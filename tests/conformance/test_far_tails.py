@@ -9,6 +9,7 @@ from scipy import stats
 
 import hepgof
 from hepgof.inference.calibration import prepare
+from hepgof.inference.regions import applied
 from hepgof.inference.toys import Job
 from hepgof.numerics.drifting import Drifting
 
@@ -23,6 +24,7 @@ FOLLOWED = {
     "a density in 2D": hepgof.Deviance(bins=2),
     "a histogram": hepgof.LocalScan(),
     "a shape in bins": hepgof.AndersonDarling(),
+    "regions with a shared rate": hepgof.TailScan(),
     "a workspace": hepgof.Deviance(),
     "a datacard": hepgof.Pearson(),
 }
@@ -59,6 +61,11 @@ def kinds(tmp_path_factory):
             control = hepgof.Reference([200.0, 100.0], exact=True, nuisances=[rate])
             region = hepgof.ControlRegion([210, 95], control)
             return hepgof.Reference(x, expected=60, nuisances=[rate], auxiliary=[region]), data
+        if kind == "regions with a shared rate":
+            shared = [hepgof.Nuisance("luminosity", norm=0.05)]
+            own = {"a": hepgof.Reference(x, expected=60, nuisances=shared)}
+            own["b"] = hepgof.Reference(rng.exponential(size=1200), expected=50, nuisances=shared)
+            return hepgof.Reference(own), {"a": data, "b": rng.exponential(size=50)}
         if kind == "exact events":
             return hepgof.Reference(x, expected=60, exact=True), data
         if kind == "a fitted family":
@@ -84,7 +91,8 @@ def kinds(tmp_path_factory):
 
 def tail_job(reference, data, method):
     observation = prepare(reference, method, 1, 3).model.observe_pooled(data, method.unbounded)
-    return Job(observation.model, [method.freeze(observation.model)], observation.at)
+    first = next(iter(applied([method], observation.model).values()))
+    return Job(observation.model, [first.freeze(observation.model)], observation.at)
 
 
 def drifted(job, toys, moves, rho):
