@@ -24,7 +24,8 @@ def on_off(y, k, weight):
 
 
 def deviance(y, mean):
-    return 2 * (special.xlogy(y, y / mean) - y + mean)
+    """A window's G², less the 6 that the scan takes from a deficit."""
+    return 2 * (special.xlogy(y, y / mean) - y + mean) - 6 * (y < mean)
 
 
 def poisson_bins(bins, mean):
