@@ -19,6 +19,7 @@ _PUBLIC = {
     "CostConstraint": "inputs.constraints",
     "Histogram": "inputs.histogram",
     "BinnedFunction": "model.histograms.function",
+    "DataBackground": "inputs.background",
     "Datacard": "model.histograms.datacard",
     "read_datacard": "io.datacard",
     "Measurement": "inputs.measurement",

@@ -21,7 +21,7 @@ AndersonDarling BinnedFunction C2ST Calibration ControlRegion CostConstraint Cra
 FeatureNPLM GaussianConstraint GeneratorValidator HepgofError Histogram KernelNPLM KolmogorovSmirnov
 LocalScan LogNormalConstraint Monitor Moran NeuralNPLM Nuisance Parametric Pearson PoissonConstraint Process
 PublishedNPLM RPS Reference Result Sample TailScan calibrate closure explain goodness_of_fit select_network
-sensitivity Datacard read_datacard Measurement read_measurement unfolded_test
+sensitivity DataBackground Datacard read_datacard Measurement read_measurement unfolded_test
 diagnose masked to_workspace
 """
 

@@ -26,6 +26,16 @@ def partners(nominal: Sample, varied: Sample) -> Array:
     return np.full(len(varied), -1)
 
 
+def paired_ids(nominal: Sample, varied: Sample) -> Array:
+    """Ids that the nominal and a variation of it share just where they have the same event."""
+    own = np.arange(len(nominal)) if nominal.ids is None else np.unique(nominal.ids, return_inverse=True)[1]
+    if varied.values is nominal.values:
+        return own
+    rows = partners(nominal, varied)
+    new = np.arange(len(varied)) if varied.ids is None else np.unique(varied.ids, return_inverse=True)[1]
+    return np.where(rows < 0, len(nominal) + new, np.append(own, 0)[rows])
+
+
 def _candidates(nominal: Sample, varied: Sample) -> Iterator[Array]:
     if nominal.ids is not None and varied.ids is not None:
         yield _matched(nominal.ids, varied.ids)

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from hepgof.errors import HepgofError
+from hepgof.inputs.background import with_backgrounds
 from hepgof.inputs.bare import as_exact
 from hepgof.inputs.histogram import Histogram, is_histogram
 from hepgof.inputs.nuisance import Nuisance
@@ -85,8 +86,8 @@ class Reference:
 
     Args:
         source: Events (a `Sample` or what it takes), a histogram or a mapping of regions to histograms, a
-            list of `Process` of either, a pyhf workspace, a frozen scipy.stats distribution, a `Parametric`
-            model, or a mapping of regions to their own `Reference`s.
+            list of `Process` and `DataBackground` of either, a pyhf workspace, a frozen scipy.stats
+            distribution, a `Parametric` model, or a mapping of regions to their own `Reference`s.
         expected: The mean of the data's Poisson count, so that the rate is tested too. Weighted events and
             histograms default to their sum, with its statistical error.
         size: The data's fixed count, so that only the shape is tested.
@@ -133,6 +134,12 @@ class Reference:
         for nuisance in self.nuisances:
             if not isinstance(nuisance, Nuisance):
                 raise HepgofError(f"nuisances must be hepgof.Nuisance objects, not {type(nuisance).__name__}")
+        for key, value in zip(
+            ("source", "nuisances"), with_backgrounds(self.source, self.nuisances), strict=True
+        ):
+            self._set(key, value)
+        if self.exact and any(part.from_data is not False for part in processes_in(self.source)):
+            raise HepgofError("a background from data has a statistical error; leave out exact")
         if self.exact and self.kind == "events":
             self._set("source", as_exact(self.source, self.expected or self.size))
         if self.kind == "events":

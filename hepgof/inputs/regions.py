@@ -7,7 +7,7 @@ from typing import Any
 
 from hepgof.errors import HepgofError, suggest
 from hepgof.inputs.nuisance import Nuisance
-from hepgof.inputs.sample import Process
+from hepgof.inputs.sample import Process, Sample, weights_of
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,35 @@ def shared_out(whole: Any) -> tuple[dict[str, Any], tuple[Any, ...]]:
                     features=region.features or whole.features,
                 )
     return regions, tuple(measurements.values())
+
+
+def processes_of(reference: Any) -> dict[str, tuple[Any, float]]:
+    """Each process's events or histogram, and the factor that gives it the reference's yield."""
+    source = reference.source
+    found = (
+        {p.name: (p.events, p.scale) for p in source} if isinstance(source, tuple) else {"": (source, 1.0)}
+    )
+    if any(isinstance(own, Mapping) for own, _ in found.values()):
+        raise HepgofError("this takes one histogram for each process; give each region its own Reference")
+    if not (stated := reference.expected or reference.size):
+        return found
+    sums = [
+        (weights_of(own) if isinstance(own, Sample) else own.values).sum() * k for own, k in found.values()
+    ]
+    if not (total := sum(sums)) > 0:
+        raise HepgofError(f"the reference's weights sum to {total:.4g}; the total must be positive")
+    return {name: (own, scale * stated / total) for name, (own, scale) in found.items()}
+
+
+def by_process(varied: Any) -> Mapping[str, Any]:
+    """One side of a nuisance by process, as `processes_of` names them."""
+    return {} if varied is None else varied if isinstance(varied, Mapping) else {"": varied}
+
+
+def sidebands_of(reference: Any) -> dict[str, Sample]:
+    """The data events behind each of its backgrounds from data."""
+    parts = reference.source if isinstance(reference.source, tuple) else ()
+    return {p.name: p.from_data for p in parts if isinstance(p, Process) and isinstance(p.from_data, Sample)}
 
 
 def _process_names(source: Any) -> list[str]:

@@ -178,7 +178,8 @@ class Process:
     `sum_of_weights` is the sum of the generator weights *before any cut* (for unweighted events, the number
     generated). Without one, the weights already give the yield.
 
-    In place of events it may hold a histogram, or a mapping from regions to histograms.
+    In place of events it may hold a histogram, or a mapping from regions to histograms. `from_data` is set
+    by a `DataBackground`.
     """
 
     name: str
@@ -187,6 +188,7 @@ class Process:
     cross_section: float | None = None
     luminosity: float | None = None
     sum_of_weights: float | None = None
+    from_data: Any = False
 
     def __post_init__(self) -> None:
         if not self.binned:

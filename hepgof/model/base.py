@@ -7,8 +7,9 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from hepgof.errors import HepgofError
+from hepgof.inputs.overlap import shared_events
 from hepgof.inputs.reference import Reference
-from hepgof.inputs.regions import Role
+from hepgof.inputs.regions import Role, sidebands_of
 from hepgof.inputs.sample import Sample
 from hepgof.model.batch import Batch
 from hepgof.model.views.bins import Bins
@@ -134,6 +135,11 @@ class Model(ABC):
                 f"the data have {len(sample)} events, but the reference has size={self.reference.size}"
             )
         self.auxiliary.require_disjoint(sample)
+        for name, sideband in sidebands_of(self.reference).items():
+            if count := shared_events(sample, sideband):
+                raise HepgofError(
+                    f"{count} data events are also in the sideband of {name!r}; make the selections exclusive"
+                )
 
     def rehearsal(self) -> "Model":
         """For a model that is not blind: one whose toys serve studies before unblinding.

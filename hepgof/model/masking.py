@@ -170,7 +170,9 @@ class Mask:
 
         nuisances = [replace(n, up=side(n.up), down=side(n.down)) for n in reference.nuisances]
         if self.runs and self.luminosity is None and reference.size is None:
-            nuisances.append(Nuisance(LUMINOSITY, norm=1.0, free=True))
+            nuisances.append(
+                Nuisance(LUMINOSITY, norm=1.0, processes=[p.name for p in parts] or None, free=True)
+            )
         source = [replace(part, events=cut(part.events, part.name)) for part in parts] or cut(nominal[""], "")
         size = None if reference.size is None else count
         return replace(reference, source=source, expected=None, size=size, nuisances=nuisances)

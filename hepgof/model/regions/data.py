@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from hepgof.errors import HepgofError, suggest
+from hepgof.inputs.overlap import shared_events
 from hepgof.inputs.reference import Reference, kind_of
-from hepgof.inputs.regions import in_region
+from hepgof.inputs.regions import in_region, processes_of, sidebands_of
 from hepgof.inputs.sample import Sample
 from hepgof.inputs.sorting import refuse_ambiguous
-from hepgof.model.auxiliary.measurements import Auxiliary, shared_events
-from hepgof.model.regions.parts import Part, processes_of, split, stated_regions
+from hepgof.model.auxiliary.measurements import Auxiliary
+from hepgof.model.regions.parts import Part, split, stated_regions
 from hepgof.types import Array
 
 
@@ -27,7 +28,9 @@ def sort_data(
         with in_region(parent):
             refuse_ambiguous(own, region)
             if region.kind != "histogram" and kind_of(own) == "events":
-                events[parent] = own = read_events(own, region)
+                events[f"the region {parent!r}" if parent else "the tested data"] = own = read_events(
+                    own, region
+                )
                 auxiliary.require_disjoint(own)
             elif region.split_by:
                 raise HepgofError("split_by needs the data as events, not as a histogram")
@@ -41,6 +44,9 @@ def sort_data(
             simulated = {part.name: own[:0] for part in parts if part.parent == parent}
             found |= (classes := simulated | split(own, region.split_by, parent))
             unknown |= {name: parent for name in classes if name not in simulated}
+    for parent in given:
+        for name, sample in sidebands_of(regions[parent]).items():
+            events[f"the sideband of {name!r}" + f" in {parent!r}" * bool(parent)] = sample
     _require_disjoint(events)
     return found, unknown
 
@@ -82,7 +88,7 @@ def _require_disjoint(events: Mapping[str, Sample]) -> None:
         if count := shared_events(samples[first], samples[second]):
             by_ids = samples[first].ids is not None and samples[second].ids is not None
             raise HepgofError(
-                f"{count} data events are in both regions {names[first]!r} and {names[second]!r}, judged by "
+                f"{count} data events are in both {names[first]} and {names[second]}, judged by "
                 f"their {'ids' if by_ids else 'equal rows'}; make the selections exclusive"
             )
 

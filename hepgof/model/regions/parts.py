@@ -8,9 +8,9 @@ import numpy as np
 
 from hepgof.errors import HepgofError
 from hepgof.inputs.nuisance import Nuisance
-from hepgof.inputs.partners import partners
+from hepgof.inputs.partners import paired_ids
 from hepgof.inputs.reference import Reference
-from hepgof.inputs.regions import in_region
+from hepgof.inputs.regions import by_process, in_region, processes_of
 from hepgof.inputs.sample import Process, Sample, weights_of
 from hepgof.inputs.simulation import DATA_PER_EVENT
 from hepgof.numerics.neighbourhoods import effective_size
@@ -82,21 +82,6 @@ def _name(parent: str, columns: Sequence[str], key: Array) -> str:
     return f"{parent}: {own}" if parent else own
 
 
-def processes_of(reference: Reference) -> dict[str, tuple[Sample, float]]:
-    """Each process's events, and the factor that gives their weights the reference's yield."""
-    source = reference.source
-    found = (
-        {"": (source, 1.0)} if isinstance(source, Sample) else {p.name: (p.events, p.scale) for p in source}
-    )
-    total = sum(weights_of(events).sum() * scale for events, scale in found.values())
-    stated = reference.expected or reference.size
-    if stated and not total > 0:
-        raise HepgofError(f"the reference's weights sum to {total:.4g}; the total must be positive")
-    return {
-        name: (events, scale * (stated / total if stated else 1)) for name, (events, scale) in found.items()
-    }
-
-
 def _classes(reference: Reference, parent: str) -> dict[str, Reference]:
     """A reference for each simulated class. Where only the shape is tested, they share one free rate."""
     processes, columns = processes_of(reference), reference.split_by
@@ -106,7 +91,7 @@ def _classes(reference: Reference, parent: str) -> dict[str, Reference]:
         events.values is not processes[name][0].values
         for nuisance in reference.nuisances
         for varied in (nuisance.up, nuisance.down)
-        for name, events in _by_process(varied).items()
+        for name, events in by_process(varied).items()
     )
 
     def by_class(events: Sample, process: str) -> dict[str, Sample]:
@@ -114,13 +99,12 @@ def _classes(reference: Reference, parent: str) -> dict[str, Reference]:
         if events.weights is None and len(nominal):
             scale *= weights_of(nominal).mean()
         events, ids = events.aligned(first, f"process {process!r}"), events.ids
-        if moved and nominal.ids is None:  # pairs that go by position would not outlast the split
-            ids = np.arange(len(events)) if events.values is nominal.values else partners(nominal, events)
-            ids = np.where(ids < 0, len(nominal) + np.arange(len(ids)), ids)
+        if moved:  # pairs that go by position would not outlast the split
+            ids = paired_ids(nominal, events)
         return split(Sample(events, weights_of(events) * scale, ids=ids).released(), columns, parent)
 
     def end(varied: Any) -> dict[str, dict[str, Sample]] | None:
-        return {name: by_class(events, name) for name, events in _by_process(varied).items()} or None
+        return {name: by_class(events, name) for name, events in by_process(varied).items()} or None
 
     def within(name: str, varied: dict[str, dict[str, Sample]] | None) -> Any:
         own = {process: classes.get(name, none) for process, classes in (varied or {}).items()}
@@ -132,7 +116,11 @@ def _classes(reference: Reference, parent: str) -> dict[str, Reference]:
         nuisances.append(
             (Nuisance(f"rate of {parent}" if parent else "rate", norm=1.0, free=True), None, None)
         )
-    features = tuple(name for name in reference.features or first.labels if name not in columns)
+    features = tuple(
+        name
+        for name in (first.labels if reference.features is None else reference.features)
+        if name not in columns
+    )
     found = {}
     for name in dict.fromkeys(name for classes in nominal.values() for name in classes):
         source = within(name, nominal)
@@ -152,10 +140,6 @@ def _classes(reference: Reference, parent: str) -> dict[str, Reference]:
             masked=(),
         )
     return found
-
-
-def _by_process(varied: Any) -> Mapping[str, Sample]:
-    return {"": varied} if isinstance(varied, Sample) else varied or {}
 
 
 def _can_be_counted(reference: Reference) -> bool:

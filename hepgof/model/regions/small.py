@@ -10,7 +10,7 @@ import numpy as np
 from hepgof.errors import HepgofError
 from hepgof.inputs.histogram import Histogram, is_histogram
 from hepgof.inputs.reference import Reference
-from hepgof.inputs.regions import Role, in_region
+from hepgof.inputs.regions import Role, in_region, processes_of
 from hepgof.inputs.roles import listing
 from hepgof.inputs.sample import Sample, weights_of
 from hepgof.inputs.simulation import Simulation, read_simulation
@@ -22,7 +22,7 @@ from hepgof.model.bins.prediction import Prediction, predict
 from hepgof.model.bins.variations import Sums, Varied
 from hepgof.model.histograms.model import HistogramModel
 from hepgof.model.regions.cells import WHOLE, Partition
-from hepgof.model.regions.parts import Part, processes_of
+from hepgof.model.regions.parts import Part
 from hepgof.model.views.regions import Counted
 from hepgof.types import Array
 

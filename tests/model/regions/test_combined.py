@@ -197,7 +197,9 @@ def test_an_event_in_two_regions_is_refused(rng):
         "b": hepgof.Sample(x[100:], ids=np.arange(97, 197)),
     }
     for data in (by_rows, ids):
-        with pytest.raises(hepgof.HepgofError, match="3 data events are in both regions 'a' and 'b'"):
+        with pytest.raises(
+            hepgof.HepgofError, match="3 data events are in both the region 'a' and the region 'b'"
+        ):
             hepgof.goodness_of_fit(data, reference, Deviance(), toys=5)
 
 
