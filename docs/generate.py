@@ -11,7 +11,17 @@ from typing import Any
 import typer
 
 import hepgof
-from hepgof.analysis import Analysis, cards, config, load_reference, named, reading, templates
+from hepgof.analysis import (
+    Analysis,
+    cards,
+    config,
+    load_reference,
+    named,
+    reading,
+    region_keys,
+    sections,
+    templates,
+)
 from hepgof.cli import app
 from hepgof.processors import Collected, collect
 from hepgof.processors.expressions import functions, scope, syntax
@@ -27,7 +37,10 @@ SECTIONS = {
     "`sum_of_weights`": config.SumOfWeights,
     "`nuisances`": config.Uncertainty,
     "`up` and `down`": config.Variation,
-    "`histograms`": config.Binning,
+    "`histograms`": sections.Binning,
+    "`regions`": region_keys.Category,
+    "`backgrounds`": region_keys.Background,
+    "`abcd`": region_keys.Ratio,
     "`control_regions`": config.Region,
     "`mask`": config.Masking,
     "`datacard` or `workspace`": cards.Card,
@@ -139,7 +152,7 @@ def config_page() -> Iterator[str]:
         "Bytes in a config": reading.MAX_BYTES,
         "Nesting of its keys": reading.MAX_DEPTH,
         "Its values, with aliases spelled out": reading.MAX_VALUES,
-        "Bins of a histogram": config.MAX_BINS,
+        "Bins of a histogram": sections.MAX_BINS,
         "Characters in an expression": syntax.MAX_LENGTH,
         "Nesting of an expression": syntax.MAX_NESTING,
         "The same, with its definitions": scope.MAX_DEPTH,

@@ -32,6 +32,7 @@ class Prediction:
     config: Config
     datasets: dict[str, Dataset]
     scales: dict[str, float]
+    part: str = ""  # the one of the config's `regions` that it has been cut down to
 
     @classmethod
     def of(cls, extraction: Extraction, sources: Sequence[Source]) -> "Prediction":
@@ -84,13 +85,15 @@ class Prediction:
             raise HepgofError(f"the simulation's weights sum to {total:.4g}; the total must be positive")
         return replace(self, scales={name: scale * count / total for name, scale in self.scales.items()})
 
-    def events(self, region: str = SEARCH, **settings: Any) -> Reference:
-        """A region's simulated events as a Reference."""
-        self._require_events(region)
+    def events(self, region: str = SEARCH, backgrounds: Sequence[Any] = (), **settings: Any) -> Reference:
+        """A region's simulated events as a Reference, with any `backgrounds` from data."""
+        if not backgrounds:
+            self._require_events(region)
         processes = [
             scaled_process(name, events, self.scales[name]) for name, events in self.nominal(region).items()
         ]
-        return Reference(processes, nuisances=self._nuisances(region), exact=self.config.exact, **settings)
+        nuisances = self._nuisances(region, [background.name for background in backgrounds])
+        return Reference([*processes, *backgrounds], nuisances=nuisances, exact=self.config.exact, **settings)
 
     def binned(self, name: str, **settings: Any) -> Reference:
         """One of the config's histograms as a Reference."""
@@ -130,7 +133,7 @@ class Prediction:
                 by_name.setdefault(variation, {})[process] = events
         return by_name
 
-    def _nuisances(self, region: str) -> list[Nuisance]:
+    def _nuisances(self, region: str, backgrounds: Sequence[str] = ()) -> list[Nuisance]:
         """The config's nuisances, then one for each other variation that the processor gave."""
         shapes = shapes_of({name: dataset.variations(region) for name, dataset in self.datasets.items()})
         known, nuisances = list(shapes), []
@@ -144,11 +147,13 @@ class Prediction:
                 "measured": sum(measured),
                 "free": any(other.free for other in namesakes),
             }
-            if entry.norm is not None:
-                nuisances.append(Nuisance(entry.name, norm=entry.norm, processes=entry.processes, **shared))
+            acts = (region or self.part) in (entry.regions or [region or self.part])
+            scaled = entry.processes and [p for p in entry.processes if p in (*self.datasets, *backgrounds)]
+            if entry.norm is not None and acts and scaled != []:
+                nuisances.append(Nuisance(entry.name, norm=entry.norm, processes=scaled, **shared))
             if entry.up or entry.down or (stem in shapes and not any(n.up or n.down for n in namesakes)):
-                nuisances += shape_nuisances(entry.name, shapes.pop(stem), at=entry.at, **shared)
-            elif entry.norm is None:
+                nuisances += shape_nuisances(entry.name, shapes.pop(stem, {}), at=entry.at, **shared) * acts
+            elif entry.norm is None and self.datasets.keys() == self.config.simulation.keys():
                 raise HepgofError(
                     f"nuisance {entry.name!r} has no effect, and the processor gives no variation "
                     "of that name; " + suggest(entry.name, known)
@@ -160,6 +165,8 @@ class Prediction:
     def _require_events(self, region: str) -> None:
         if any(map(len, self.nominal(region).values())):
             return
+        if self.part:
+            raise HepgofError("no simulated event passes its cuts; loosen them")
         if region:
             raise HepgofError(f"no simulated event passes the cuts of the control region {region!r}")
         raise HepgofError(
@@ -217,6 +224,7 @@ def require_yield(config: Config, source: Source, weighted: bool) -> None:
     assert isinstance(sample, Simulated)
     if weighted:
         return
+    scaled = config.regions and all(region.expected for region in config.regions.values())
     if sums := sample.sum_of_weights:
         if (sums.events and parse(sums.events).names()) or _OF_WEIGHTS.search(sums.branch or ""):
             raise HepgofError(
@@ -225,7 +233,7 @@ def require_yield(config: Config, source: Source, weighted: bool) -> None:
             )
     elif not source.variation and len(config.simulation) > 1:
         raise HepgofError(f"{source.label} predicts no yield; give it a weight or a cross_section")
-    elif not (source.variation or config.expected or config.shape_only):
+    elif not (source.variation or config.expected or config.shape_only or scaled):
         raise HepgofError(
             "the simulation predicts no yield; give it a weight or a cross_section, or set "
             "expected or shape_only"

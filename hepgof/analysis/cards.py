@@ -5,7 +5,8 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from hepgof.analysis.config import Config, Names, Ntuples, Section, Simulated, Text
+from hepgof.analysis.config import Config, Ntuples, Simulated
+from hepgof.analysis.sections import Names, Section, Text
 from hepgof.errors import HepgofError
 
 SHARED = ("title", "methods", "mask", "toys", "max_significance", "seed", "output")

@@ -1,88 +1,26 @@
 """The keys of analysis.yaml. Their docstrings are the config reference."""
 
 from collections.abc import Collection
-from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
-import numpy as np
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
+from hepgof.analysis.region_keys import Background, Category, check_regions
+from hepgof.analysis.sections import (
+    Binning,
+    Expression,
+    Expressions,
+    Names,
+    Positive,
+    Section,
+    Text,
+    as_list,
+    lower,
+)
 from hepgof.errors import HepgofError, suggest
 from hepgof.inference.far_tail import stated_significance
 from hepgof.io.invalid import Policy
 from hepgof.model.masking import Mask
-from hepgof.processors.expressions.syntax import parse, shortened
-
-MAX_BINS = 100_000  # far beyond any analysis's axis, so that a slip of the finger is refused at once
-
-
-def _as_text(value: Any) -> Any:
-    return str(value) if isinstance(value, int | float) else value
-
-
-def _parsed(text: str) -> str:
-    if text.count("(") > text.count(")"):
-        raise HepgofError(
-            f"a bracket of {shortened(text)!r} is not closed; within [ ] or {{ }}, put an expression "
-            "with commas in quotes"
-        )
-    parse(text)
-    return text
-
-
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
-
-
-def _named(value: Any) -> Any:
-    """One expression or a list of them, each named by its own text or as `name: expression`."""
-    pairs = [
-        pair
-        for item in _as_list(value)
-        for pair in (item.items() if isinstance(item, dict) else [(str(item), item)])
-    ]
-    if len(dict(pairs)) < len(pairs):
-        raise HepgofError("a name is there twice")
-    return {_as_text(name): text for name, text in pairs}
-
-
-def _lower(value: Any) -> Any:
-    return value.lower() if isinstance(value, str) else value
-
-
-Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
-Expression = Annotated[str, BeforeValidator(_as_text), AfterValidator(_parsed)]
-Expressions = Annotated[dict[Text, Expression], BeforeValidator(_named)]
-Names = Annotated[list[Text], BeforeValidator(_as_list)]
-Positive = Annotated[float, Field(gt=0)]
-
-
-class Section(BaseModel):
-    """A mapping with fixed keys, in any letter case. A key without a value counts as absent."""
-
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
-
-    @classmethod
-    def spelled_out(cls, value: Any) -> Any:
-        """The mapping that a short form stands for."""
-        return value
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, value: Any) -> Any:
-        value = cls.spelled_out(value)
-        if not isinstance(value, dict):
-            return value
-        keys = [field.alias or name for name, field in cls.model_fields.items()]
-        found: dict[str, Any] = {}
-        for written, item in value.items():
-            key = str(written).strip().lower()
-            if key not in keys:
-                raise HepgofError(f"unknown key {written!r}; {suggest(key, keys)}")
-            if key in found:
-                raise HepgofError(f"the key {key!r} is there twice")
-            found[key] = item
-        return {key: item for key, item in found.items() if item is not None}
 
 
 class SumOfWeights(Section):
@@ -207,45 +145,15 @@ class Uncertainty(Section):
     down: Variation | None = None
     """The simulation at -`at` sigmas."""
     processes: Names | None = None
-    """The processes that it acts on; all by default."""
+    """The processes that it acts on; by default all that are simulated."""
+    regions: Names | None = None
+    """The regions and control regions in which it acts; all by default."""
     at: Positive = 1.0
     """How many sigmas `up` and `down` are from the nominal."""
     measured: float = 0.0
     """The auxiliary estimate of ν."""
     free: bool = False
     """Drop the unit Gaussian, so that only data and control regions determine ν."""
-
-
-class Binning(Section):
-    """A histogram of one quantity. A bare list is `edges`."""
-
-    expression: Expression | None = None
-    """What is binned; under `histograms`, by default the column or branch of the histogram's name."""
-    edges: Annotated[list[float], Field(min_length=2, max_length=MAX_BINS + 1)] | None = None
-    """The bins' edges."""
-    bins: Annotated[int, Field(ge=1, le=MAX_BINS)] | None = None
-    """A number of equal bins, in place of `edges`."""
-    range: tuple[float, float] | None = None
-    """Their lowest and highest edge."""
-
-    @classmethod
-    def spelled_out(cls, value: Any) -> Any:
-        return {"edges": value} if isinstance(value, list) else value
-
-    @property
-    def boundaries(self) -> tuple[float, ...]:
-        """The edges, however they were given."""
-        if self.bins is None or self.range is None:
-            return tuple(self.edges or ())
-        return tuple(np.linspace(*self.range, self.bins + 1).tolist())
-
-    @model_validator(mode="after")
-    def _has_edges(self) -> Self:
-        if not (self.edges is not None) == (self.bins is None) == (self.range is None):
-            raise HepgofError("give either edges, or bins with range")
-        if any(low >= high for low, high in pairwise(self.boundaries)):
-            raise HepgofError("the edges must rise")
-        return self
 
 
 class Region(Section):
@@ -300,7 +208,7 @@ class Config(Section):
     """Your coffea processor, as `file.py:Class` or `module:Class`. Its columns are names in expressions."""
     processor_options: dict[str, Any] = {}
     """Keyword arguments for that class."""
-    layout: Annotated[Literal["flat", "nanoaod", "physlite", "delphes"], BeforeValidator(_lower)] = Field(
+    layout: Annotated[Literal["flat", "nanoaod", "physlite", "delphes"], BeforeValidator(lower)] = Field(
         "flat", alias="schema"
     )
     """The coffea schema that the processor expects."""
@@ -309,7 +217,13 @@ class Config(Section):
     preselection: Expressions = {}
     """Cuts for every region."""
     cuts: Expressions = {}
-    """The search region's cuts."""
+    """The search region's cuts, or those that all `regions` share."""
+    regions: dict[Text, Category] = {}
+    """Several regions by name, in place of one search region."""
+    split_by: Expressions = {}
+    """Whole numbers, such as counts of jets. Each combination of their values is tested as a region."""
+    backgrounds: dict[Text, Background] = {}
+    """Processes that are estimated from data, by name."""
     features: Expressions = {}
     """The columns that unbinned methods look at. With a processor, by default all but the spectators."""
     spectators: Expressions = {}
@@ -321,17 +235,17 @@ class Config(Section):
     `runNumber`, `lumiBlock` and `eventNumber`."""
     histograms: dict[Text, Binning] = {}
     """Histograms by name. A binned method without `bins` of its own tests each."""
-    invalid_values: Annotated[Literal["refuse", "drop", "fill"], BeforeValidator(_lower)] = "refuse"
+    invalid_values: Annotated[Literal["refuse", "drop", "fill"], BeforeValidator(lower)] = "refuse"
     """What becomes of selected events with NaN, None or infinite columns, in data and simulation alike."""
     fill_value: float | dict[Text, float] | None = None
     """For `fill`: one value, or a value for each column."""
     nuisances: list[Uncertainty] = []
     """The systematic uncertainties."""
-    constraints: Annotated[list[Any], BeforeValidator(_as_list)] = []
+    constraints: Annotated[list[Any], BeforeValidator(as_list)] = []
     """Stated measurements of the nuisances, each as `Class: {settings}`."""
     control_regions: dict[Text, Region] = {}
     """Control regions by name."""
-    methods: Annotated[list[Any], BeforeValidator(_as_list)] = []
+    methods: Annotated[list[Any], BeforeValidator(as_list)] = []
     """Each is `Class` or `Class: {settings}`. By default the recommended set, and G² on each histogram."""
     mask: Masking | None = None
     """What `run` leaves out in a second test, of the rest."""
@@ -358,7 +272,7 @@ class Config(Section):
     @property
     def columns(self) -> dict[str, str]:
         """Every column's expression: the features, the spectators, then what only histograms need."""
-        columns = self.features | self.spectators
+        columns = self.features | self.spectators | self.split_by
         for name, binning in self.histograms.items():
             columns.setdefault(name, binning.expression or name)
         return columns
@@ -370,7 +284,7 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if not (self.features or self.histograms or self.processor):
+        if not (self.features or self.histograms or self.processor or self.regions or self.split_by):
             raise HepgofError("there is nothing to test; give features, histograms or a processor")
         if shared := self.features.keys() & self.spectators.keys():
             raise HepgofError(f"{min(shared)!r} is both a feature and a spectator")
@@ -386,6 +300,7 @@ class Config(Section):
                 "control regions need a predicted rate; replace shape_only by a free norm nuisance"
             )
         _ = self.policy
+        check_regions(self)
         for name in self.signals.keys() & self.simulation.keys():
             raise HepgofError(f"{name!r} is both a signal and a simulated process; keep one")
         if any(p.cross_section for p in (self.simulation | self.signals).values()) != bool(self.luminosity):
@@ -394,7 +309,7 @@ class Config(Section):
             if region.histogram.expression is None:
                 raise HepgofError(f"the histogram of the control region {name!r} needs an expression")
         for nuisance in self.nuisances:
-            self._check_nuisance(nuisance, self.simulation)
+            self._check_nuisance(nuisance, [*self.simulation, *self.backgrounds])
             if not (nuisance.norm is not None or nuisance.up or nuisance.down or self.processor):
                 raise HepgofError(f"nuisance {nuisance.name!r} has no effect: give it norm, up or down")
         return self

@@ -36,7 +36,8 @@ class Inputs:
 
     def __post_init__(self) -> None:
         self.simulated = simulation_sources(self.config)
-        self.control = [data_source(self.config, control=True)] if self.config.control_regions else []
+        others = self.config.control_regions or self.config.backgrounds
+        self.control = [data_source(self.config, control=True)] if others else []
         self.searched = data_source(self.config)
 
     def sources(self, blind: bool = False) -> list[Source]:
@@ -54,7 +55,7 @@ class Inputs:
     def observed(self) -> Dataset:
         """The search region's data."""
         predicted, dataset = self.prediction.nominal(), self.extraction.dataset(self.searched)
-        events = dataset.samples[SEARCH, NOMINAL] = _counted(dataset.samples[SEARCH, NOMINAL])
+        events = dataset.samples[SEARCH, NOMINAL] = counted(dataset.samples[SEARCH, NOMINAL])
         if not len(events):
             raise HepgofError(empty_selection("the data", [dataset.cutflow]))
         events.aligned(next(iter(predicted.values())), "the data")
@@ -112,7 +113,10 @@ class Inputs:
     @cached_property
     def data(self) -> Any:
         """The search region's data, in the reference's form."""
-        events = self.observed.samples[SEARCH, NOMINAL]
+        return self.in_form(self.observed.samples[SEARCH, NOMINAL])
+
+    def in_form(self, events: Sample) -> Any:
+        """Selected events in the reference's form."""
         return events if self.lone_histogram is None else self._filled(self.lone_histogram, events)
 
     @cached_property
@@ -221,11 +225,11 @@ class Inputs:
         return [self.extraction.dataset(source) for source in self.control]
 
     def _control_regions(self) -> list[ControlRegion]:
-        if self.control and not (self.config.nuisances or self.prediction.variations()):
+        if self.config.control_regions and not (self.config.nuisances or self.prediction.variations()):
             raise HepgofError("control regions constrain nuisances, and there are none")
         return [
             ControlRegion(
-                _counted(self._control[0].samples[name, NOMINAL]),
+                counted(self._control[0].samples[name, NOMINAL]),
                 self.prediction.events(name),
                 bins={name: region.histogram.boundaries},
                 name=name,
@@ -249,7 +253,8 @@ def _wants_bins(build: Any, settings: dict[str, Any]) -> bool:
     return bool(takes_bins) and settings.get("bins") is None
 
 
-def _counted(events: Sample) -> Sample:
+def counted(events: Sample) -> Sample:
+    """Data without weights."""
     if events.weights is not None and (events.weights != 1).any():
         raise HepgofError(
             "the processor gives the data weights other than 1; pass weights for simulation only"

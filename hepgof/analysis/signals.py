@@ -51,13 +51,13 @@ def signal_source(inputs: Inputs, name: str) -> tuple[Any, float | None]:
         "nuisances": [],
         "constraints": [],
         "control_regions": {},
+        "backgrounds": {},
         "expected": None if stated else 1,
     }
     prediction = _changed(inputs, simulation={name: sample}, **alone).prediction
     events = prediction.nominal()[name]
     weights = weights_of(events) * prediction.scales[name]
-    source = prediction.histogram(inputs.lone_histogram) if inputs.lone_histogram else Sample(events, weights)
-    return source, float(weights.sum()) if stated else None
+    return inputs.in_form(Sample(events, weights)), float(weights.sum()) if stated else None
 
 
 def including(inputs: Inputs, name: str) -> Inputs:

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from hepgof.analysis.config import Config, Ntuples, Simulated, Uncertainty, Variation
+from hepgof.analysis.region_keys import Background, columns_in
 from hepgof.errors import HepgofError, suggest
 from hepgof.processors.files import Request, expand
-from hepgof.processors.generic import Change, Recipe
+from hepgof.processors.generic import Change, Part, Recipe
 from hepgof.processors.pieces import NOMINAL, SEARCH
 
 
@@ -58,7 +59,9 @@ def labelled(config: Config) -> list[tuple[str, Uncertainty]]:
 
 def data_source(config: Config, control: bool = False) -> Source:
     """The data of the search region, or those of the control regions."""
-    recipe = _recipe(config, config.data, tuple(config.control_regions) if control else (SEARCH,))
+    recipe = _recipe(
+        config, config.data, (*config.control_regions, *_sidebands(config)) if control else (SEARCH,)
+    )
     numbers = None if config.event_numbers is None else tuple(config.event_numbers)
     recipe = replace(
         recipe, numbers=numbers, recorded={} if control else config.data_spectators, varies=False
@@ -121,13 +124,42 @@ def _varied_sample(process: Simulated, side: Variation, what: str) -> Simulated:
 
 
 def _simulated(config: Config, process: Simulated) -> Recipe:
-    recipe = _recipe(config, process, (SEARCH, *config.control_regions))
+    recipe = _recipe(config, process, (SEARCH, *config.control_regions, *_sidebands(config)))
     summed = process.sum_of_weights.events if process.sum_of_weights else None
     return replace(recipe, weight=process.weight, generator_weight=summed)
 
 
+def sideband_keys(name: str, background: Background) -> list[str]:
+    """What the selections of a background go by: its sideband, then any numerator and denominator."""
+    words = ("sideband", "numerator", "denominator")[: 3 if background.abcd else 1]
+    return [f"the {word} of {name!r}" for word in words]
+
+
+def _sidebands(config: Config) -> dict[str, tuple[Mapping[str, str], str | None, Background]]:
+    """Each one's cuts, its factor unless it is only counted, and its background."""
+    found: dict[str, tuple[Mapping[str, str], str | None, Background]] = {}
+    for name, background in config.backgrounds.items():
+        first, *others = sideband_keys(name, background)
+        found[first] = background.cuts, background.factor or "1", background
+        if ratio := background.abcd:
+            found[others[0]], found[others[1]] = (
+                (c, None, background) for c in (ratio.numerator, ratio.denominator)
+            )
+    return found
+
+
 def _recipe(config: Config, sample: Ntuples, keep: tuple[str, ...]) -> Recipe:
     regions = {SEARCH: config.cuts} | {name: region.cuts for name, region in config.control_regions.items()}
+    sidebands = _sidebands(config)
+    regions |= {key: dict(cuts) for key, (cuts, _, _) in sidebands.items()}
+    parts = {
+        name: Part(
+            region.cuts,
+            columns_in(config, region),
+            tuple(key for key, (_, _, own) in sidebands.items() if name in (own.regions or [name])),
+        )
+        for name, region in config.regions.items()
+    }
     return Recipe(
         columns=config.columns,
         regions={name: _in_turn(sample.cuts, config.preselection, cuts) for name, cuts in regions.items()},
@@ -135,6 +167,8 @@ def _recipe(config: Config, sample: Ntuples, keep: tuple[str, ...]) -> Recipe:
         binned={name: str(region.histogram.expression) for name, region in config.control_regions.items()},
         definitions=config.define | sample.define,
         numbers=(),
+        parts=parts,
+        factors={key: factor for key, (_, factor, _) in sidebands.items()},
     )
 
 

@@ -16,6 +16,7 @@ from hepgof.analysis.extraction import Extraction
 from hepgof.analysis.inputs import Inputs
 from hepgof.analysis.keeping import WHOLE, Shelf, Stamp
 from hepgof.analysis.reading import read_config
+from hepgof.analysis.region_inputs import RegionInputs
 from hepgof.analysis.resuming import Resuming
 from hepgof.analysis.selecting import selected_methods
 from hepgof.analysis.tails import KeptTails
@@ -81,6 +82,7 @@ class Analysis:
             ]
             sample = config.data.model_copy(update={"files": files, "fileset": None})
             self.config = config = config.model_copy(update={"data": sample})
+        kind = RegionInputs if RegionInputs.is_meant(config) else kind
         folder = self.path.absolute().parent
         self.output = self.path.parent / config.output if output is None else Path(output)
         self.extraction = Extraction(config, folder, self.output / "chunks", executor, bars)

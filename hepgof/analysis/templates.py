@@ -5,7 +5,8 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from hepgof.analysis.cards import SHARED, Parted
-from hepgof.analysis.config import Config, Names, Ntuples, Simulated, Text
+from hepgof.analysis.config import Config, Ntuples, Simulated
+from hepgof.analysis.sections import Names, Text
 from hepgof.errors import HepgofError
 
 _BESIDE = ("templates", "nuisances", "constraints", "exact", *SHARED)
@@ -78,6 +79,10 @@ class TemplateConfig(Config):
             raise HepgofError(f"{key} is for ntuples, and this config has templates; leave it out")
         for nuisance in self.nuisances:
             self._check_nuisance(nuisance, self.templates.processes)
+            if nuisance.regions:
+                raise HepgofError(
+                    f"nuisance {nuisance.name!r} has regions, which is for ntuples; leave it out"
+                )
             if nuisance.up or nuisance.down:
                 raise HepgofError(
                     f"the histograms of nuisance {nuisance.name!r} come from the patterns under templates; "

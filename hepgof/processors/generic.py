@@ -15,7 +15,18 @@ from hepgof.processors.expressions.scope import Branches, Scope, canonical
 from hepgof.processors.expressions.syntax import parse
 from hepgof.processors.expressions.values import to_awkward
 from hepgof.processors.loading import OwnProcessor
-from hepgof.processors.pieces import ALL_EVENTS, NOMINAL, SEARCH, Chunk, Piece, Rows, apply_cuts, gather, same
+from hepgof.processors.pieces import (
+    ALL_EVENTS,
+    NOMINAL,
+    PART,
+    SEARCH,
+    Chunk,
+    Piece,
+    Rows,
+    apply_cuts,
+    gather,
+    same,
+)
 from hepgof.types import Array
 
 RECIPE = "hepgof_recipe"  # the metadata key that names a chunk's recipe, where its dataset does not
@@ -28,6 +39,15 @@ class Change:
     weight: str | None = None
     factor: str | None = None
     shift: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Part:
+    """One of several regions that divide the search's selection, and each sideband, among them."""
+
+    cuts: Mapping[str, str]
+    columns: Mapping[str, str]  # its events have 0 in the other parts' columns
+    sidebands: tuple[str, ...] = ()  # those that it has
 
 
 @dataclass(frozen=True)
@@ -45,11 +65,15 @@ class Recipe:
     numbers: tuple[str, ...] | None = None  # by default the usual ones, where the file has them
     recorded: Mapping[str, str] = field(default_factory=dict)  # the data's own spectators, kept beside those
     varies: bool = True  # whether to keep the variations that the analyst's processor gives
+    parts: Mapping[str, Part] = field(default_factory=dict)
+    factors: Mapping[str, str | None] = field(default_factory=dict)  # of sidebands; None where only counted
 
     def names(self) -> set[str]:
         """Every name in its expressions."""
         groups = [self.columns, self.binned, self.recorded, self.definitions, *self.regions.values()]
+        groups += [group for part in self.parts.values() for group in (part.cuts, part.columns)]
         texts = [
+            *self.factors.values(),
             self.weight,
             self.generator_weight,
             *(EVENT_NUMBERS if self.numbers is None else self.numbers),
@@ -94,6 +118,9 @@ class Extractor:
         own = None if self.processor is None else self._process(_copy_of(events))
         nominal = _View(bare, everything, None) if own is None else _view(bare, own, NOMINAL)
         columns = {name: f"`{name}`" for name in (own.names if own else ())} | dict(recipe.columns)
+        if recipe.parts:  # the columns without an expression here are those that differ between the parts
+            listed = [*recipe.columns, *(name for part in recipe.parts.values() for name in part.columns)]
+            columns |= dict.fromkeys([*listed, PART], "")
         flow = dict(own.cutflow) if own else {}
         rows = _select(recipe, columns, nominal, Change(), NOMINAL, {}, flow)
         for _, variation in own.rows if own and recipe.varies else ():
@@ -176,18 +203,39 @@ def _select(
     scope, weights = view.scope, view.weights
     for text in filter(None, (change.weight or recipe.weight, change.factor)):
         weights = scope.numbers(text).astype(float, copy=False) * (1.0 if weights is None else weights)
-    masks = {}
+    masks, everything = {}, np.ones(len(view.mask), bool)
+    parts = {
+        name: apply_cuts({key: scope.mask(text) for key, text in part.cuts.items()}, everything, None, None)
+        for name, part in recipe.parts.items()
+    }
     for region, cuts in recipe.regions.items():
         passed = {name: scope.mask(text) for name, text in cuts.items()}
+        if parts and (not region or region in recipe.factors):
+            own = [
+                mask for name, mask in parts.items() if not region or region in recipe.parts[name].sidebands
+            ]
+            passed["in a region"] = np.logical_or.reduce(own)
         counted = flow if region == SEARCH and SEARCH in recipe.keep else None
         masks[region] = apply_cuts(
             passed if flow else {ALL_EVENTS: view.mask} | passed, view.mask, weights, counted
         )
     if not variation:
-        _require_disjoint(masks)
-    rows = {}
+        divided = np.logical_or.reduce([masks[region] for region in (SEARCH, *recipe.factors)])
+        _require_disjoint({_title(recipe, region): mask for region, mask in masks.items()})
+        _require_disjoint({f"the region {name!r}": mask & divided for name, mask in parts.items()})
+    rows, found = {}, dict[str, Array]()
     for region in recipe.keep:
-        arrays = [scope.numbers(text) for text in ([recipe.binned[region]] if region else columns.values())]
+        if region in recipe.binned:
+            arrays = [scope.numbers(recipe.binned[region])]
+        else:
+            found = found or {
+                name: _column(recipe, scope, parts, name, text) for name, text in columns.items()
+            }
+            arrays = list(found.values())
+        if region in recipe.factors:
+            arrays.append(scope.numbers(recipe.factors[region] or "1"))
+            if recipe.factors[region] is None:  # its features may well be invalid
+                arrays[:-1] = [own if name == PART else arrays[-1] for name, own in found.items()]
         entries = np.flatnonzero(masks[region])
         kept = Rows(
             None if weights is None else weights[entries], entries.astype(np.int32), gather(arrays, entries)
@@ -198,16 +246,28 @@ def _select(
     return rows
 
 
+def _column(recipe: Recipe, scope: Scope, parts: Mapping[str, Array], name: str, text: str) -> Array:
+    """One that all parts share has its `text`."""
+    if text:
+        return scope.numbers(text)
+    values = np.zeros(len(next(iter(parts.values()))))
+    for k, (part, mask) in enumerate(zip(recipe.parts.values(), parts.values(), strict=True)):
+        if name == PART or name in part.columns:
+            values[mask] = k if name == PART else scope.numbers(part.columns[name])[mask]
+    return values
+
+
+def _title(recipe: Recipe, region: str) -> str:
+    return f"the control region {region!r}" if region in recipe.binned else region or "the search region"
+
+
 def _require_disjoint(masks: Mapping[str, Array]) -> None:
-    names = list(masks)
-    for k, first in enumerate(names):
-        for second in names[k + 1 :]:
-            if (masks[first] & masks[second]).any():
-                one = f"the control region {first!r}" if first else "the search region"
-                raise HepgofError(
-                    f"some events are in both {one} and the control region {second!r}; make their "
-                    "cuts exclusive"
-                )
+    taken = np.zeros(1, bool)
+    for second, mask in masks.items():
+        if (both := taken & mask).any():
+            first = next(name for name, other in masks.items() if (other & both).any())
+            raise HepgofError(f"some events are in both {first} and {second}; make their cuts exclusive")
+        taken = taken | mask
 
 
 def _view(bare: Scope, piece: Piece, variation: str) -> _View:

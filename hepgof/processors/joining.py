@@ -10,7 +10,7 @@ import numpy as np
 from hepgof.errors import HepgofError
 from hepgof.inputs.sample import Sample
 from hepgof.io.invalid import Policy, Screen
-from hepgof.processors.pieces import NOMINAL, SEARCH, Piece
+from hepgof.processors.pieces import FACTOR, NOMINAL, SEARCH, Piece
 from hepgof.types import Array
 
 
@@ -110,7 +110,9 @@ def _add(piece: Piece, tables: dict[tuple[str, str], _Table], policy: Policy) ->
     """Add a piece to the tables, and return which of the search region's nominal events were kept."""
     nominal: dict[str, tuple[Array, Array, Any]] = {}
     for (region, variation), rows in sorted(piece.rows.items()):
-        table = tables.setdefault((region, variation), _Table((region,) if region else piece.names, policy))
+        sideband = region and piece.rows[region, NOMINAL].values.shape[1] > 1  # type: ignore[union-attr]
+        names = (*piece.names, FACTOR) if sideband else (region,) if region else piece.names
+        table = tables.setdefault((region, variation), _Table(names, policy))
         if rows.values is None or rows.entries is None:
             values, ids, kept = nominal[region]
         else:

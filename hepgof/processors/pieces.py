@@ -13,6 +13,8 @@ from hepgof.types import Array
 SEARCH = ""  # the search region's name
 NOMINAL = ""  # the name of no variation; the others end in Up or Down
 ALL_EVENTS = "all events"  # the first line of a cut flow
+PART = "(region)"  # the column that numbers the regions which share the search's selection
+FACTOR = "(factor)"  # the last column of a sideband
 
 
 @dataclass(frozen=True)
