@@ -36,16 +36,17 @@ def _letters(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 
 
-def weight_among(columns: Iterable[str], table: str, remedy: str) -> str | None:
-    """The column `weight`, or else the only one that looks like weights.
-
-    To overlook it would make a good simulation disagree, so several are refused.
-    """
+def likely_weights(columns: Iterable[str]) -> list[str]:
+    """The column `weight`, or else all that look like weights."""
     names = [name for name in columns if role_of(name) == "weight"]
-    plain = [name for name in names if name.lower() in ("weight", "weights")]
-    if len(plain or names) > 1:
+    return [name for name in names if name.lower() in ("weight", "weights")] or names
+
+
+def weight_among(columns: Iterable[str], table: str, remedy: str) -> str | None:
+    """A prediction's weights. Overlooked, they make a good simulation disagree, so several are refused."""
+    if len(names := likely_weights(columns)) > 1:
         raise HepgofError(f"{table} has several columns that look like weights ({listing(names)}); {remedy}")
-    return next(iter(plain or names), None)
+    return next(iter(names), None)
 
 
 def listing(names: Sequence[str]) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from hepgof.errors import HepgofError, suggest
 from hepgof.inputs.arrays import integers, real_numbers, require_finite, table_of
 from hepgof.inputs.histogram import are_histograms
-from hepgof.inputs.roles import role_of, weight_among
+from hepgof.inputs.roles import likely_weights, role_of, weight_among
 from hepgof.types import Array
 
 _ARRAYS = frozenset({"values", "weights", "ids"})
@@ -37,6 +37,7 @@ class Sample:
     final = False  # nobody changes its other arrays
     unsorted = False  # it is a table whose columns may still include weights
     implied = False  # its weights were not stated, but found by their name
+    undecided: tuple[str, ...] = ()  # its file's columns, of which any could be its weights
 
     def __init__(
         self, events: Any, weights: Any = None, *, ids: Any = None, names: Sequence[str] | None = None
@@ -60,6 +61,7 @@ class Sample:
         if weights is not None:
             self.weights, self.implied = self._per_event(real_numbers(weights, "weights"), "weights"), False
             require_finite(self.weights, "the column of weights")
+            self.undecided = ()
             self.lent = (
                 self.lent | {"weights"} if _may_share(self.weights, weights) else self.lent - {"weights"}
             )
@@ -115,6 +117,7 @@ class Sample:
 
     def weighted(self, features: Collection[str] = ()) -> "Sample":
         """As a prediction: a table's columns of weights leave it, and one weights it if nothing does."""
+        weight_among(self.undecided, "the prediction's file", 'choose with read(weight=), where "1" is none')
         part = copy.copy(self._sorted(features, observed=False))
         part.implied = False
         return part
@@ -137,7 +140,10 @@ class Sample:
         part = self.select([name for name in columns if name not in spare])
         part.unsorted = False
         if self.weights is None:
-            choices = [name for name in spare if not observed or (len(self) and np.ptp(columns[name]))]
+            varying = [name for name in spare if len(self) and np.ptp(columns[name])]
+            choices = likely_weights(varying if observed else spare)
+            if len(choices) > 1 and (observed or not varying):  # no choice could change the test
+                choices = []
             if weight := weight_among(choices, "the table", "choose with hepgof.Sample(table, weights)"):
                 part.weights, part.implied = columns[weight].copy(), True
         return part
@@ -201,6 +207,11 @@ class Process:
         for key, value in factors.items():
             if value is None or not 0 < value < np.inf:
                 raise HepgofError(f"process {self.name!r} needs a positive {key} for its yield, not {value}")
+        if not self.binned and _may_be_a_count(self.sum_of_weights or 0, self.events):
+            raise HepgofError(
+                f"the file of process {self.name!r} has weights, but its sum_of_weights could be a number "
+                'of events; name the column with read(weight=), or give weight="1" if it is'
+            )
 
     @property
     def binned(self) -> bool:
@@ -217,6 +228,11 @@ class Process:
 
 def _may_hold_weights(sample: Sample) -> bool:
     return sample.unsorted and "weight" in map(role_of, sample.labels)
+
+
+def _may_be_a_count(total: float, sample: Sample) -> bool:
+    """Whether `total` could count events, so that weights which nobody named would give a wrong yield."""
+    return sample.implied and total % 1 == 0 and total >= len(sample) and (weights_of(sample) != 1).any()
 
 
 def _may_share(array: Array, given: Any) -> bool:

@@ -12,11 +12,12 @@ from typing import IO, Any
 
 from hepgof.errors import HepgofError
 from hepgof.inputs.arrays import MAX_COLUMNS
-from hepgof.inputs.roles import weight_among
+from hepgof.inputs.roles import likely_weights
 from hepgof.inputs.sample import Sample
 from hepgof.io import formats, locations
 from hepgof.io.columns import MAX_VALUES, Table, require_size
 from hepgof.io.opening import readable
+from hepgof.types import Array
 
 
 def _read_text(file: IO[bytes], label: str, name: str | None) -> Any:
@@ -56,7 +57,7 @@ def read(
         columns: Their names, in any letter case; a file without names gives its columns in this order. By
             default, all that have one number for each event and are no event numbers or weights.
         weight: The column of weights, or "1" for none. By default the column `weight`, or the only one that
-            looks like weights, as in `hepgof test`.
+            looks like weights, as in `hepgof test`. With several, events that serve as a prediction need it.
     """
     with opened(spec) as table:
         if not isinstance(table, Table):
@@ -74,16 +75,20 @@ def read(
         require_size(table.size * len(names), table.label)
         values = {name: table.numbers(name) for name in names}
         spare = [name for name in table.having("weight") if name not in map(table.match, names)]
-        column = weight or weight_among(
-            spare, table.label, 'choose with weight=, or give weight="1" for none'
-        )
-        weights = None if column in (None, "1") else table.numbers(column)
+        choices = [weight] if weight else likely_weights(spare)
+        weights = table.numbers(choices[0]) if len(choices) == 1 and weight != "1" else None
+        undecided = len(choices) > 1 and any(_varies(table.numbers(name)) for name in choices)
     try:
         sample = Sample(values, weights, names=list(values))
     except HepgofError as error:
         raise HepgofError(f"in {table.label}, {error}") from None
     sample.names, sample.implied = sample.names if named else None, weight is None and weights is not None
+    sample.undecided = tuple(choices) if undecided else ()
     return sample
+
+
+def _varies(column: Array) -> bool:
+    return bool((column != column[:1]).any())
 
 
 @contextmanager

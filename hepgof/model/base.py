@@ -128,7 +128,7 @@ class Model(ABC):
         if sample.weights is not None and (sample.weights != 1).any():
             raise HepgofError(
                 "the data have weights other than 1; only the reference can be weighted"
-                ". If a column such as `w` is no weight, list it in Reference(features=)"
+                '. If a column such as `w` is no weight, list it in Reference(features=), or read(weight="1")'
             )
         if self.reference.size not in (None, len(sample)):
             raise HepgofError(

@@ -9,6 +9,7 @@ from scipy import stats
 
 import hepgof
 from hepgof import Nuisance, Process, Reference, Sample
+from hepgof.inputs.sample import weights_of
 from hepgof.io.tables import read
 
 
@@ -65,6 +66,33 @@ def test_files_that_are_read(rng, tmp_path):
     assert statistic(read(data), read(simulation)) == statistic(seen, Sample(x, x))
     assert read(simulation, weight="1").weights is None
     assert read(simulation, ["genWeight"]).weights is None
+
+
+def test_several_weights_need_a_choice_only_in_a_prediction(rng, tmp_path):
+    table = dict(zip(("x", "genWeight", "puWeight"), rng.uniform(size=(3, 500)), strict=True))
+    np.savez(path := tmp_path / "both.npz", **table)
+    events, other = read(path, ["x"]), rng.uniform(size=2000)
+    assert events.weights is None
+    assert statistic(events, other) == statistic(table, other) == statistic(table["x"], other)
+    assert statistic(other[:50], Sample(events, table["x"])) == statistic(
+        other[:50], Sample(*[table["x"]] * 2)
+    )
+    with pytest.raises(hepgof.HepgofError, match=r"like weights \(genWeight, puWeight\); choose with read"):
+        Reference(events[:100], expected=10)
+    constant = table | {"genWeight": np.full(500, 3.0), "puWeight": np.ones(500)}
+    np.savez(path, **constant)
+    for source in (constant, read(path)):
+        assert Reference(source, expected=10).source.weights is None
+
+
+def test_weights_that_nobody_named_do_not_meet_a_count_of_events(tmp_path):
+    np.savez(path := tmp_path / "mc.npz", x=np.arange(50.0), genWeight=np.full(50, 72.7))
+    scaling = {"cross_section": 2.0, "luminosity": 10.0}
+    with pytest.raises(hepgof.HepgofError, match="could be a number of events"):
+        Process("p", read(path), sum_of_weights=100, **scaling)
+    for weight, total in (("1", 100), ("genWeight", 7270), (None, 7270.001)):
+        process = Process("p", read(path, weight=weight), sum_of_weights=total, **scaling)
+        assert process.scale * weights_of(process.events).sum() == pytest.approx(10)
 
 
 @pytest.mark.parametrize("form", [ak.Array, pa.Table.from_pylist])
