@@ -19,6 +19,10 @@ from hepgof.processors.running import first_events
 
 _MOST_FEATURES = 6
 _WEIGHTS = ("weight", "genweight", "mcweight", "eventweight")  # preferred, in this order
+_WHOLE_WEIGHT = re.compile(  # a name that promises the yield, unlike a generator's weight or a correction
+    r"(total|final|full|lumi|xsec|norm)?_?(weights?|wgt|wt|w)_?(total|final|full|lumi|xsec|norm|nominal)?",
+    re.IGNORECASE,
+)
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")  # of a name such as Jet_genJetIdx or LHEPart
 _SIMULATED_ONLY = re.compile(
     r"gen(erator|erated|jets?|part\w*|met|lep\w*|mu\w*|pt|eta|phi|mass|ht)?|(mc)?truth\w*|true|mc|sim|lhe\w*|htxs"
@@ -30,8 +34,11 @@ _KINEMATIC = re.compile(r"(^|[_.])(pt|eta|mass|m)\d?$", re.IGNORECASE)
 _COMMON = re.compile(r"(muon|lep|met|jet)[_.]", re.IGNORECASE)
 
 
-def write_starter(patterns: Sequence[str], path: Path) -> None:
-    """Write a config for these files. Those with "data" in their name are the data, or else the first."""
+def write_starter(patterns: Sequence[str], path: Path) -> list[str]:
+    """Write a config for these files. Those with "data" in their name are the data, or else the first.
+
+    Returns the samples whose share of the prediction nothing gives. The config is refused until it does.
+    """
     if path.exists():
         raise HepgofError(f"{path} exists already; name another file with --output")
     groups = [[_described(*found) for found in expand(pattern, Path())] for pattern in patterns]
@@ -68,8 +75,11 @@ def write_starter(patterns: Sequence[str], path: Path) -> None:
         return ["  files:", *(f"    - {_quoted(name)}" for name in named)]
 
     simulation = []
+    unscaled = [name for name in samples if not _WHOLE_WEIGHT.fullmatch(_weight(simulated[name]) or "")]
+    unscaled = unscaled if len(samples) > 1 else []
     for name, own in samples.items():
-        process = [*listing(own), *_weight_lines(simulated[name], several=len(samples) > 1)]
+        process = [*listing(own), *_weight_lines(simulated[name])]
+        process += _yield_lines(_weight(simulated[name]), name in unscaled) if len(samples) > 1 else []
         simulation += (
             [f"  {_quoted(name)}:", *(f"  {line}" for line in process)] if len(samples) > 1 else process
         )
@@ -96,6 +106,7 @@ def write_starter(patterns: Sequence[str], path: Path) -> None:
     ]
     with atomic(path) as temporary:
         temporary.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return unscaled
 
 
 def _samples(files: Sequence[File]) -> dict[str, list[File]]:
@@ -129,21 +140,32 @@ def _samples(files: Sequence[File]) -> dict[str, list[File]]:
     return dict(zip((name.replace(" ", "_") for name in distinct(names)), groups.values(), strict=True))
 
 
-def _weight_lines(branches: Mapping[str, bool], several: bool) -> list[str]:
-    """A sample's weight and, for one of `several`, the keys that give its share of the prediction."""
-    weights = [name for name, is_list in branches.items() if role_of(name) == "weight" and not is_list]
+def _weights(branches: Mapping[str, bool]) -> list[str]:
+    return [name for name, is_list in branches.items() if role_of(name) == "weight" and not is_list]
+
+
+def _weight(branches: Mapping[str, bool]) -> str | None:
+    """The likeliest branch to be a sample's weight."""
+    weights = _weights(branches)
     usual = [name for wanted in _WEIGHTS for name in weights if name.lower() == wanted]
-    weight = next(iter(usual or (weights if len(weights) == 1 else ())), None)
-    unused = ", ".join(_quoted(name) for name in weights if name != weight)
+    return next(iter(usual or (weights if len(weights) == 1 else ())), None)
+
+
+def _weight_lines(branches: Mapping[str, bool]) -> list[str]:
+    weight = _weight(branches)
+    unused = ", ".join(_quoted(name) for name in _weights(branches) if name != weight)
     lines = [f"  weight: {_quoted(weight)}"] if weight else []
-    lines += [f"  # These look like weights, and are not applied: {unused}"] if unused else []
-    if several:
-        lines += [
-            "  # Unless its weights give its yield already, state these two:",
-            "  # cross_section: 1.0",
-            f"  # sum_of_weights: {{events: {_quoted(weight or '1')}}}  # for files that were not skimmed",
-        ]
-    return lines
+    return lines + ([f"  # These look like weights, and are not applied: {unused}"] if unused else [])
+
+
+def _yield_lines(weight: str | None, needed: bool) -> list[str]:
+    """The keys that give a sample its share of the prediction."""
+    if needed:
+        lines = ["  cross_section: unknown  # state it; remove it only if the weights give the yield"]
+    else:
+        lines = ["  # Unless its weights give its yield already, state these two:", "  # cross_section: 1.0"]
+    sums = f"  # sum_of_weights: {{events: {_quoted(weight or '1')}}}  # for files that were not skimmed"
+    return [*lines, sums]
 
 
 def _is_generated(name: str) -> bool:

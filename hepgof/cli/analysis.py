@@ -55,9 +55,11 @@ def init(
 ) -> None:
     """Write a starting config. Files named *data* are the data, or else the first."""
     from hepgof.analysis.starter import write_starter
+    from hepgof.inputs.roles import listing
 
-    write_starter(files, output)
-    say(f"Wrote {output}. Check its guesses, then run hepgof check on it.")
+    unscaled = write_starter(files, output)
+    first = f"Fill in the cross sections of {listing(unscaled)}. " if unscaled else ""
+    say(f"Wrote {output}. {first}Check its guesses, then run hepgof check on it.")
 
 
 def check(config: Config, data: Data = None, workers: Workers = None, scheduler: Scheduler = None) -> None:

@@ -7,6 +7,7 @@ import pytest
 from ntuples import write
 
 from hepgof.analysis import Analysis
+from hepgof.inputs.sample import weights_of
 
 
 def started(folder, cli, names, *branches):
@@ -58,3 +59,17 @@ def test_generator_level_branches_are_left_out(tmp_path, cli):
     ]
     analysis = started(tmp_path, cli, ["mc"], *generated, "mct", "generalTrack_pt")
     assert set(analysis.config.features) == {"x", "mct", "generalTrack_pt"}
+
+
+@pytest.mark.parametrize("weight", ["genWeight", "mcWeight", "EventWeight", "puWeight", "y"])
+def test_samples_are_never_mixed_by_weights_that_give_no_yield(tmp_path, cli, weight):
+    rng, paths = np.random.default_rng(0), [tmp_path / f"{name}.root" for name in ("data", "tt", "dy")]
+    for path, size in zip(paths, (1, 70, 30_000), strict=True):
+        write(path, {"x": rng.normal(size=40), weight: size * rng.uniform(1, 2, 40)})
+    config = tmp_path / "a.yaml"
+    assert "cross sections of tt, dy" in cli("init", *paths, "-o", config)
+    assert "cross_section" in cli("run", config, fails=True)
+    text = config.read_text().replace("cross_section: unknown", "cross_section: 0.02")
+    config.write_text(re.sub("# (sum_of_weights|luminosity):", r"\1:", text))
+    for process in Analysis(config).inputs.reference.source:
+        assert process.scale * weights_of(process.events).sum() == pytest.approx(20)
