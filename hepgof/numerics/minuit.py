@@ -1,11 +1,12 @@
 """Fits of the observed data and of a user's cost by iminuit, and their health."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from iminuit import Minuit
-from iminuit.util import describe
+from iminuit.util import IMinuitWarning, describe
 
 from hepgof.errors import HepgofError, suggest
 from hepgof.types import Array
@@ -22,7 +23,7 @@ def fit_cost(cost: Any, start: Mapping[str, float], limits: Mapping[str, Any]) -
     for name, ends in limits.items():
         minuit.limits[name] = tuple(ends)
     minuit.tol = 1e-3
-    found = summary_of(minuit.migrad().hesse(), names)
+    found = summary_of(with_errors(minuit.migrad()), names)
     if not found["health"]["valid"]:
         faults = [key for key in ("at_limit", "degenerate") if found["health"][key]] or ["no minimum"]
         raise HepgofError(
@@ -50,7 +51,7 @@ def fit_loss(
         minuit.errors = errors
     if not solved and not minuit.migrad().valid:
         minuit.simplex().migrad()
-    found = summary_of(minuit.hesse(), ())
+    found = summary_of(with_errors(minuit), ())
     if solved:
         found |= {"values": start, "health": {"valid": True, "converged": True, "closed_form": True}}
     return found
@@ -64,6 +65,12 @@ def minuit_for(loss: Callable[[Array], Array], start: Array, names: Sequence[str
         return float(np.nan_to_num(2 * loss(nu[None])[0], nan=1e300, posinf=1e300))
 
     return Minuit(cost, start, name=names)
+
+
+def with_errors(minuit: Minuit) -> Minuit:
+    """After HESSE. Where that finds the minimum invalid, the health says so, and Minuit need not warn."""
+    with warnings.catch_warnings(action="ignore", category=IMinuitWarning):
+        return minuit.hesse()
 
 
 def summary_of(minuit: Minuit, minos: Sequence[str]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from hepgof.model.bins.counts import Problem
 from hepgof.model.bins.solvable import Solvable
-from hepgof.numerics.minuit import fit_loss, minuit_for, summary_of
+from hepgof.numerics.minuit import fit_loss, minuit_for, summary_of, with_errors
 from hepgof.types import Array
 
 
@@ -20,7 +20,7 @@ def fit_problem(
     minuit.fixed = list(diagonal <= 0)
     minuit.errors = list(np.where(diagonal > 0, diagonal, 1) ** -0.5)
     minuit.migrad()
-    return summary_of(minuit.hesse() if minuit.nfit else minuit, minos)
+    return summary_of(with_errors(minuit) if minuit.nfit else minuit, minos)
 
 
 def fit_counts(batch: Any, names: Sequence[str]) -> tuple[Array, dict[str, Any]]:

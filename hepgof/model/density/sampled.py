@@ -10,7 +10,7 @@ from hepgof.inputs.sample import Sample
 from hepgof.model.base import Batch
 from hepgof.model.density.base import Density
 from hepgof.model.density.batch import DensityBatch
-from hepgof.model.density.morphing import Morphing
+from hepgof.model.density.morphing import FLOOR, Morphing
 from hepgof.model.events.batches import EventBatch
 from hepgof.model.events.model import EventModel
 from hepgof.model.events.points import EventPoints
@@ -22,6 +22,9 @@ _LARGEST_LOG_RATIO = 10  # over one step; a support that moves would make it inf
 # A fit puts an edge on an event, whose ratio no sampled event comes near. Followed in full, that one event
 # would draw the searches' fits on without end.
 _LARGEST_AT_AN_EDGE = 0.3
+# The log density's rise from an end's 1% quantile to its 0.01% one, above which the end is a pole. For
+# x^(a - 1) the rise is (1 / a - 1) log 100, so this means a < 0.98; an exponential's is 0.01.
+_POLE_RISE = 0.1
 
 
 class SampledDensity(EventModel):
@@ -87,6 +90,7 @@ class _LogRatios:
     theta: Array
     largest: float
 
+    @np.errstate(invalid="ignore")  # an event can round onto a pole
     def __call__(self, x: Array) -> Array:
         logs = self.morphing.log_density(x[None], self.theta)
         ratios = np.nan_to_num(logs - logs[0]).clip(-self.largest, self.largest)
@@ -94,13 +98,31 @@ class _LogRatios:
         return ratios.T.astype(np.float32)
 
 
+@np.errstate(all="ignore")
+def _moves_a_pole(model: Density) -> Array:
+    """Which free parameters move an end of the support at which the density is infinite."""
+    morphing, moves = model.morphing, np.zeros(len(model.center), bool)
+    if not (morphing.free and model.moves_edge):
+        return moves
+    x = model.ppf(np.array([1e-2, 1 - 1e-2, 1e-4, 1 - 1e-4]))
+    inner, outer = morphing.log_density(x[None, :, None], model.center[None]).reshape(2, 2)
+    pole = ~(outer - inner < _POLE_RISE) | (outer <= FLOOR)  # the quantile may round to beyond the end
+    moved = np.clip(model.center + np.diag(model.errors(model.center))[: morphing.free], *morphing.limits)
+    own, *others = (morphing.law.support(p) for p in morphing.shape(np.vstack([model.center, moved])))
+    moves[: morphing.free] = (np.not_equal(others, own) & pole).any(axis=1)
+    return moves
+
+
 def _response(model: Density) -> Response:
     """The parabola through the log density at two steps from the origin, for each parameter.
 
     A blind model steps by 1σ. Any other steps by the errors, the range over which the toys' fits scatter.
+    No parabola describes the move of a pole. Such a parameter stays at the data's fit, to which each toy is
+    taken from its own.
     """
     morphing, (low, high), origin = model.morphing, model.morphing.limits, _origin(model)
-    curved, size = np.flatnonzero(morphing.shaping), len(origin) + (not model.tests_rate)
+    curved = np.flatnonzero(morphing.shaping & ~_moves_a_pole(model))
+    size = len(origin) + (not model.tests_rate)
     steps = np.ones(len(origin)) if model.blind else model.errors(model.center)
     matrix = np.zeros((1 + 2 * len(curved), size + len(curved)))
     matrix[0, : len(origin)] = morphing.norms * model.tests_rate

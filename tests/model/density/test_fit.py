@@ -103,9 +103,9 @@ def test_an_extended_model_is_a_reference_as_it_is(rng):
     assert (fit["value"], fit["error"]) == pytest.approx((144, 12), rel=0.005)
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2])
-def test_the_search_survives_a_pole_that_the_fit_put_on_an_event(seed):
-    data = stats.beta(2.3, 0.63, 91, 2).rvs(200, random_state=seed)
+@pytest.mark.parametrize(("shape", "seed"), [((2.3, 0.63, 91, 2), 0), ((3, 0.4), 2), ((0.5, 0.5), 4)])
+def test_the_search_survives_a_pole_that_the_fit_put_on_an_event(shape, seed):
+    data = stats.beta(*shape).rvs(200, random_state=seed)
     result = hepgof.goodness_of_fit(
         data, stats.beta, hepgof.KernelNPLM(), toys=9, rng=seed, max_significance=None
     )
