@@ -113,9 +113,6 @@ def read_simulation(reference: Reference, thin: bool = False) -> Simulation:
         np.repeat(np.arange(len(sizes)), sizes),
         dict(zip(nominal, np.cumsum([0, *sizes]), strict=False)),
     )
-    uneven = not thin and np.ptp(weights) > 0
-    if not (thin or reference.exact) and (uneven or reference.size is None):
-        _require_effective_size(weights, process, list(parts), expected, _FEWEST if uneven else 0)
 
     def side(varied: Sample | Mapping[str, Sample], what: str) -> Side:
         changed, added, paired, owners = weights.copy(), [], [], []
@@ -218,10 +215,13 @@ class _Process:
         return Side(np.zeros(size), added, np.append(rows, np.full(len(alone), -1)))
 
 
-def _require_effective_size(
-    weights: Array, process: Array, names: Sequence[str], expected: float, fewest: int
-) -> None:
-    has, needs = effective_size(weights), max(fewest, expected / DATA_PER_EVENT)
+def require_effective_size(simulation: Simulation, reference: Reference) -> None:
+    """Refuse events that are too few to make toys of. A control region only counts its own, so any do."""
+    weights, process, names = simulation.weights, simulation.process, simulation.processes
+    uneven, expected = np.ptp(weights) > 0, simulation.expected
+    if reference.exact or not (uneven or reference.size is None):
+        return
+    has, needs = effective_size(weights), max(_FEWEST * uneven, expected / DATA_PER_EVENT)
     if has < needs * (1 - 1e-9):
         noisiest = names[int(np.bincount(process, weights**2).argmax())]
         raise HepgofError(

@@ -74,10 +74,10 @@ class EventCdf(Cdf):
 
         total = before(np.full((len(batch), 1), len(values)))
         stops = np.searchsorted(values, x, "right")
-        upper = lower = (before(stops) / total).clip(0, 1)
+        upper = lower = _share(before(stops), total).clip(0, 1)
         # A split toy's event is the pool's only one at its value, unless values repeat.
         if (values[stops - 1 - (batch.extra is None)] == x).any():
-            lower = (before(np.searchsorted(values, x, "left")) / total).clip(0, 1)
+            lower = _share(before(np.searchsorted(values, x, "left")), total).clip(0, 1)
         return Transformed(x, lower, upper, events.counts, weights.size)
 
 
@@ -104,17 +104,22 @@ class _Corners(OrthantCorners):
     def _predicted(self, batch: EventBatch) -> Array:
         weights = ToyWeights.of(batch)
         if weights.own is not None:
-            return (
-                self.orthants.each(self._ranks, weights.own) / weights.own.sum(axis=1, dtype=float)[:, None]
-            )
+            totals = weights.own.sum(axis=1, dtype=float)
+            return _share(self.orthants.each(self._ranks, weights.own), totals[:, None])
         rows, offsets = weights.removed.values, weights.removed.offsets
         if (key := hash(weights.common.tobytes())) not in self._whole:
             self._whole[key] = self.orthants.sums(self._ranks, weights.common)
         gone = weights.common[rows]
         totals = weights.common.sum() - np.diff(np.append(0, gone.cumsum())[offsets])
-        return (self._whole[key] - self.orthants.sums(self._ranks[rows], gone, offsets)) / totals[:, None]
+        left = self._whole[key] - self.orthants.sums(self._ranks[rows], gone, offsets)
+        return _share(left, totals[:, None])
 
     @cached_property
     def _whole(self) -> dict[int, Array]:
         """The sums over the whole pool, for each set of weights that has come up."""
         return {}
+
+
+def _share(sums: Array, totals: Array) -> Array:
+    """G is 0 in a toy whose reference has no weight left. That toy is then extreme, which is cautious."""
+    return sums / np.where(totals == 0, np.inf, totals)

@@ -12,7 +12,7 @@ import numpy as np
 from hepgof.errors import HepgofError
 from hepgof.inputs.reference import Reference, is_histogram
 from hepgof.inputs.sample import Sample
-from hepgof.inputs.simulation import read_simulation
+from hepgof.inputs.simulation import read_simulation, require_effective_size
 from hepgof.model.auxiliary.measurements import fit_auxiliary
 from hepgof.model.base import Batch, Observation
 from hepgof.model.events.base import Events
@@ -49,8 +49,8 @@ from hepgof.progress import stage
 from hepgof.types import Array
 
 _FEWEST_TO_SPLIT = 200  # events, of which 40 are set aside: enough to fix a scale
-# In log r, as a root mean square; 2.5 times this in the outermost 0.1% of events. A shift of 0.05 in Expo-1D
-# took the rate of false alarms from 5% to 7%.
+# In log r, as a root mean square; 2.5 times this in the outermost 0.1% of events. A choice, which the random
+# analyses of benchmarks/false_alarms.py put to the test.
 _SMALL_SHIFT = 0.03
 _DRIFTING_DOUBTS = 32  # whose combinations give a direction's variance to a quarter of itself
 
@@ -80,6 +80,7 @@ class EventModel(Events):
         # Each shape is paired with the nominal, followed, learned, and checked for sharp structure.
         with stage("Learning the nuisances", 4 * sum(n.has_shape for n in reference.nuisances)):
             self.simulation = simulation = read_simulation(reference)
+            require_effective_size(simulation, reference)
             self.pool = Pool.of(simulation.sample.values, simulation.weights, simulation.process)
             if len(self.pool) < 2:
                 raise HepgofError("the reference has 1 event, and a test needs at least 2")

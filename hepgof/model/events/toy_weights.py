@@ -31,7 +31,6 @@ class ToyWeights:
                 own = batch.reference() * batch.ratios()
             elif model.pool.positive is not None:
                 own = batch.reference()
-            batch.shared[cls] = cls(
-                np.maximum(total**2 / squares, 1), model.pool.weights * batch.stay, rows, own
-            )
+            size = np.maximum(total**2 / np.where(squares > 0, squares, np.inf), 1)
+            batch.shared[cls] = cls(size, model.pool.weights * batch.stay, rows, own)
         return batch.shared[cls]

@@ -146,3 +146,15 @@ def test_a_small_varied_sample_widens_what_a_control_region_measures(rng):
         found = fit_auxiliary(reference([B], region))
         pulls.append((found.values[0] - 1) * np.sqrt(found.precision[0, 0]))
     assert np.sqrt(np.mean(np.square(pulls))) < 1.6  # about 7 with that sample taken for exact
+
+
+def test_a_control_region_of_few_events_measures_what_their_histogram_does(rng):
+    x, weights, data = rng.uniform(size=12), rng.uniform(2, 8, 12), rng.uniform(size=90)
+    histogram = hepgof.Histogram([weights.sum()], [weights @ weights])
+    events, binned = (
+        fit_auxiliary(reference([FREE], ControlRegion(seen, Reference(source, nuisances=FREE), bins=bins)))
+        for seen, source, bins in ((data, Sample(x, weights), 1), ([90], histogram, None))
+    )
+    assert events.values == pytest.approx(np.log([90 / weights.sum()]), abs=1e-3)
+    assert events.precision == pytest.approx(binned.precision, rel=1e-3)
+    assert 1 / events.precision[0, 0] == pytest.approx(1 / 90 + weights @ weights / weights.sum() ** 2, 0.02)

@@ -86,3 +86,13 @@ def test_the_level_holds_with_a_nuisance_and_a_small_simulation():
 def test_what_bins_cannot_give_is_refused(method, bins, message):
     with pytest.raises(HepgofError, match=message):
         hepgof.goodness_of_fit(Histogram(DATA[:bins]), exact(EXPECTED[:bins]), method)
+
+
+@pytest.mark.parametrize("features", [1, 2])
+def test_a_toy_that_leaves_no_reference_is_extreme(rng, features):
+    """Six pooled events are all data in one toy of 64."""
+    simulation, data = rng.normal(size=(2, 3, features))
+    reference = Reference(hepgof.Sample(simulation, np.ones(3)))
+    result = hepgof.goodness_of_fit(data, reference, METHODS[0], toys=400, rng=1, max_significance=None)
+    assert result.failed_toys == 0 and np.isfinite(result.null_distribution).all()
+    assert (result.null_distribution == 1).any() or features > 1
