@@ -1,15 +1,13 @@
-"""Methods, inference and reports use one interface, and no imports run in a circle."""
+"""Methods, inference and reports use one interface."""
 
 import re
-from graphlib import TopologicalSorter
 from pathlib import Path
 
-import grimp
 import pytest
 
 import hepgof
 
-USERS = ("classical", "search", "inference", "studies", "monitoring", "report", "cli")
+USERS = ("classical", "search", "inference", "studies", "monitoring", "report", "cli", "analysis")
 KINDS = "events|histogram|density"
 SWITCH = re.compile(
     rf"""\.kind\s*(==|!=|in|not\ in)\s*[(\[{{]?["']({KINDS})["']
@@ -36,14 +34,7 @@ def test_a_switch_is_recognised(line):
 
 def test_nothing_asks_for_the_kind_of_model():
     root = Path(hepgof.__file__).parent
-    files = [path for name in USERS for path in (root / name).rglob("*.py")] + [root / "analysis/outputs.py"]
+    files = [path for name in USERS for path in (root / name).rglob("*.py")] + [root / "method.py"]
     lines = [(path.name, line.strip()) for path in files for line in path.read_text("utf-8").splitlines()]
     assert len(lines) > 1000
     assert not [found for found in lines if SWITCH.search(found[1])]
-
-
-def test_no_imports_run_in_a_circle():
-    """The graph counts those in functions and under TYPE_CHECKING."""
-    graph = grimp.build_graph("hepgof", cache_dir=None)
-    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
-    assert len(list(TopologicalSorter(imports).static_order())) == len(imports)

@@ -50,7 +50,7 @@ def check(name: str) -> None:
         batch = model.draw(range(4), np.empty(0))
         methods = KernelNPLM(2.0, device), TailScan(device)
         found.append(np.hstack([method.freeze(model)(batch).statistic for method in methods]))
-    if not np.allclose(*found, rtol=0, atol=_TOLERANCE):
+    if not np.allclose(found[0], found[1], rtol=0, atol=_TOLERANCE):
         raise HepgofError(
             f"toys on {name!r} differ from the CPU's by up to {np.abs(found[1] - found[0]).max():.3g} in t; "
             "check its driver and any variable that forces TF32, or give the methods device='cpu'"

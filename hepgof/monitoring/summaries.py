@@ -144,7 +144,7 @@ def _smooth(shares: Array, scores: Array) -> tuple[Array, Array]:
 
 def _joint(z: Array, width: float, most: int, rng: np.random.Generator) -> tuple[Array, tuple[Array, Array]]:
     """A joint kernel's centres, and its eigenfunctions with their variances."""
-    from hepgof.search.kernels.basis import (
+    from hepgof.search.basis import (
         KernelBasis,
         pivoted_centers,
     )  # these load torch, which judging does not need

@@ -30,7 +30,7 @@ class Scaling:
             distinct, ranks = np.unique(column, return_inverse=True)
             if len(distinct) <= min(_DISCRETE, len(column) / 2):
                 levels.append(distinct)
-                column, center, width = ranks, ranks.mean(), max(ranks.std(), 0.25)
+                column, center, width = ranks, float(ranks.mean()), max(float(ranks.std()), 0.25)
             else:
                 levels.append(None)
                 center, width = _center_and_width(column, distinct)

@@ -18,8 +18,8 @@ from hepgof.numerics.likelihood import Likelihood, invert
 from hepgof.numerics.minimise import Minimum
 from hepgof.numerics.randomness import fixed_stream
 from hepgof.search.bags import Bags
+from hepgof.search.basis import KernelBasis
 from hepgof.search.columns import Columns
-from hepgof.search.kernels.basis import KernelBasis
 from hepgof.types import Array
 
 Scale = Callable[[Array], Array]

@@ -12,7 +12,7 @@ from hepgof.model.views.points import Points
 from hepgof.numerics.device import check_device
 from hepgof.numerics.randomness import fixed_stream
 from hepgof.numerics.scaling import Coordinates
-from hepgof.search.kernels.basis import pivoted_centers
+from hepgof.search.basis import pivoted_centers
 from hepgof.search.points import ScaledPoints
 from hepgof.types import Array
 

@@ -10,8 +10,8 @@ from hepgof.inputs.constraints import ControlRegion
 from hepgof.model.auxiliary.measurements import Auxiliary
 from hepgof.model.bins.bin_layout import BinLayout
 from hepgof.model.bins.by_process import of_simulation
-from hepgof.model.bins.composing import composed, of_templates, with_counts
 from hepgof.model.bins.reading import from_histograms, placed_events
+from hepgof.model.views.composing import composed, of_templates, with_counts
 from hepgof.model.views.composition import Composition
 from hepgof.types import Array
 

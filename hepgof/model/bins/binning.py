@@ -11,8 +11,8 @@ from hepgof.errors import HepgofError, suggest
 from hepgof.inputs.histogram import Histogram
 from hepgof.types import Array
 
-MAX_CELLS = 1_000_000
-_MOST_BOXES = 10_000
+MAX_CELLS = 1_000_000  # a limit on memory: 8 MB for each toy's counts
+_MOST_BOXES = 10_000  # a limit on cost
 _MOST_EVENTS = 1_000_000  # that choose the edges
 
 

@@ -17,7 +17,7 @@ from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.minimise import minimise
 from hepgof.types import Array
 
-_MOST_STEPS = 200
+_MOST_STEPS = 200  # a limit on cost; a fit that reaches it is marked as not converged
 _FEW_TO_TIE = 200  # data events, below which toys repeat the same counts
 _MOST_SLOPES = 2**20  # held at once
 _TINY = 1e-100

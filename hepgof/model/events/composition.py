@@ -11,9 +11,9 @@ from hepgof.inputs.reference import Reference
 from hepgof.model.bins.bin_layout import BinLayout
 from hepgof.model.bins.binning import Grid
 from hepgof.model.bins.by_process import of_simulation
-from hepgof.model.bins.composing import composed
 from hepgof.model.events.morphing.effects import State
 from hepgof.model.events.morphing.morphing import Morphing
+from hepgof.model.views.composing import composed
 from hepgof.model.views.composition import Binner, Composition
 from hepgof.types import Array
 

@@ -18,9 +18,9 @@ from hepgof.numerics.randomness import fixed_stream
 from hepgof.numerics.scaling import Scaling
 from hepgof.types import Array
 
-_SWEEPS = 3  # the first has the simulation alone; more change nothing in the study
+_SWEEPS = 3  # the first has the simulation alone; the others' number is a choice
 _UNSEEN = 1  # event of each group that could be anywhere: the mean, under a flat prior, where none is seen
-_THIN = 30  # events, with fewer of which a group's yield is known to worse than 20%
+_THIN = 30  # events, which give a group's yield to 1 / √30, or 18%
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from hepgof.model.events.pool import Pool
 from hepgof.numerics.randomness import stream
 from hepgof.types import Array
 
-_MOST_REPLICAS = 64  # a power of 2, so that toys take them in turn; p-values of 1% need about this many
+_MOST_REPLICAS = 64  # a power of 2, so that toys take them in turn; a limit on cost
 _MOST_ENTRIES = 2**22  # of all replicas' tables, as long as there are 8
 _LARGEST_CHANGE = 3.0  # of a log yield in one replica, which is linear in ν
 

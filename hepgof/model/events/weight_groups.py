@@ -47,7 +47,7 @@ class Groups:
                 np.zeros(len(rows), np.intp) if scattered else _sizes(np.abs(pool.weights[rows]) * factors)
             )
             parts.append((rows, factors, counts, first + group, np.full(len(rows), scattered)))
-            first += group.max() + 1
+            first += int(group.max()) + 1
         return cls(*(np.concatenate(part) for part in zip(*parts, strict=True)))
 
 

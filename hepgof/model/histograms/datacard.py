@@ -12,11 +12,11 @@ from hepgof.inputs.histogram import Histogram
 from hepgof.inputs.reference import Reference
 from hepgof.model.auxiliary.measurements import Auxiliary
 from hepgof.model.bins.bin_layout import BinLayout
-from hepgof.model.bins.composing import of_cells
 from hepgof.model.bins.prediction import Prediction
 from hepgof.model.histograms.datacard_counts import CardCounts
 from hepgof.model.histograms.datacard_effect import CardEffect
 from hepgof.model.histograms.workspace import WithCounts
+from hepgof.model.views.composing import of_cells
 from hepgof.model.views.composition import Composition
 from hepgof.types import Array
 

@@ -16,7 +16,6 @@ from hepgof.inputs.regions import Role, roles_of
 from hepgof.lazy import DropsCaches
 from hepgof.model.auxiliary.measurements import Auxiliary, fit_auxiliary
 from hepgof.model.base import Model, Observation
-from hepgof.model.bins.composing import of_prediction, of_templates, with_counts
 from hepgof.model.bins.counts import Counts
 from hepgof.model.bins.effects import Floating
 from hepgof.model.bins.error_at_fit import with_error_at_fit
@@ -31,6 +30,7 @@ from hepgof.model.histograms.points import BinPoints
 from hepgof.model.histograms.regions import at_fit, fitted_bins, region_totals, regions_of, require_determined
 from hepgof.model.histograms.sharing import BinSharing
 from hepgof.model.histograms.workspace import WithCounts, Workspace
+from hepgof.model.views.composing import of_prediction, of_templates, with_counts
 from hepgof.model.views.composition import Binner, Composition
 from hepgof.model.views.injection import Injection
 from hepgof.model.views.regions import Region

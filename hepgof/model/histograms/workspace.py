@@ -12,9 +12,9 @@ from hepgof.inputs.histogram import Histogram
 from hepgof.inputs.reference import Reference
 from hepgof.model.auxiliary.measurements import Auxiliary
 from hepgof.model.bins.bin_layout import BinLayout
-from hepgof.model.bins.composing import of_cells
 from hepgof.model.bins.prediction import Prediction, require_positive
 from hepgof.model.histograms.histfactory import Cells, HistFactory
+from hepgof.model.views.composing import of_cells
 from hepgof.model.views.composition import Composition
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.types import Array

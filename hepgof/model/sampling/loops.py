@@ -9,11 +9,11 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from hepgof.numerics.compiled import compiled
 from hepgof.types import Array
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # SplitMix64's increment, 2⁶⁴ over the golden ratio
 _LOW = np.uint64(0xFFFFFFFF)
 _HALF = np.uint64(32)
-_AHEAD = 256
-_PICKS_IN_CACHE = 8192
+_AHEAD = 256  # draws whose rows are looked up together, which takes 2 kB
+_PICKS_IN_CACHE = 8192  # of one toy at a time: 64 kB of values
 
 
 @compiled

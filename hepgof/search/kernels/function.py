@@ -7,7 +7,7 @@ import torch
 
 from hepgof.numerics.device import tensor
 from hepgof.numerics.precision import full_precision
-from hepgof.search.kernels.basis import KernelBasis
+from hepgof.search.basis import KernelBasis
 from hepgof.search.points import ScaledPoints
 from hepgof.types import Array
 

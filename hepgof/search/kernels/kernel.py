@@ -14,7 +14,7 @@ from hepgof.method import Description, Method, Statistic, Values
 from hepgof.model.base import Batch, Model
 from hepgof.numerics.device import check_device, serial_numpy
 from hepgof.numerics.scaling import typical_distances
-from hepgof.search.kernels.basis import KernelBasis
+from hepgof.search.basis import KernelBasis
 from hepgof.search.kernels.function import KernelFunction
 from hepgof.search.kernels.published import PublishedNPLM
 from hepgof.search.points import PointFit, ScaledPoints

@@ -16,8 +16,8 @@ from hepgof.model.base import Batch, Model
 from hepgof.model.views.points import Points
 from hepgof.numerics.device import basis_memory, check_device, serial_numpy, tensor
 from hepgof.numerics.minimise import Minimum, minimise
+from hepgof.search.basis import Functions, KernelBasis
 from hepgof.search.columns import Columns
-from hepgof.search.kernels.basis import Functions, KernelBasis
 from hepgof.search.kernels.function import KernelFunction
 from hepgof.search.kernels.sums import DenseSums, SparseSums, Whole
 from hepgof.search.points import ScaledPoints, Toys

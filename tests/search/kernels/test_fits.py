@@ -9,7 +9,7 @@ import hepgof
 from hepgof.model.events.draws import Drawer
 from hepgof.numerics.ragged import Ragged
 from hepgof.search import points
-from hepgof.search.kernels.basis import KernelBasis
+from hepgof.search.basis import KernelBasis
 
 
 def events(rng, n, d):

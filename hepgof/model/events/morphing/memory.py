@@ -31,7 +31,7 @@ class Memory:
         if (
             isinstance(kept, Mapping)
             and kept.get("version") == VERSION
-            and np.shape(kept.get("for")) == made_for.shape
+            and np.shape(kept.get("for", 0)) == made_for.shape
             and np.allclose(kept["for"], made_for, rtol=0, atol=1e-6)
         ):
             self.results = dict(kept.get("results", {}))
