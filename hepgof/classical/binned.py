@@ -8,7 +8,6 @@ import numpy as np
 from scipy import special
 
 from hepgof.classical.columns import OfAllRegions
-from hepgof.errors import HepgofError
 from hepgof.inputs.histogram import Histogram
 from hepgof.method import Description, Method, Statistic, Values
 from hepgof.model.base import Batch, Model
@@ -93,11 +92,7 @@ class _Frozen(OfAllRegions):
 
     def describe(self, batch: Batch, values: Values) -> list[Description]:
         found: BinnedFit = values.fitted
-        if not found.converged[0]:
-            raise HepgofError(
-                f"the fit of {self.channels[0]} to the data did not converge; try other starting values, or "
-                "constrain or remove the parameters that the bins do not determine"
-            )
+        found.require_converged()
         counts, ndof, statistic = found.counts, found.ndof(), float(values.statistic[0, 0])
         terms = self.terms(counts, found.ratio)[0]
         regions = {name: self._in_region(name, found) for name in self.names or self.places}

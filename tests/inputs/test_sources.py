@@ -13,7 +13,7 @@ COUNTS, PREDICTED = np.array([16, 18, 16, 14, 12, 12]), np.array([16, 16, 16, 16
 
 
 def run(data, reference, methods=None, toys=19):
-    return hepgof.goodness_of_fit(data, reference, methods, toys=toys, rng=1)
+    return hepgof.goodness_of_fit(data, reference, methods, toys=toys, rng=1, max_significance=None)
 
 
 @pytest.mark.parametrize("form", [list, np.array, pd.Series])

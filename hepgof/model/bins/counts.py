@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from hepgof.errors import HepgofError
 from hepgof.model.bins.effects import Effect
 from hepgof.model.bins.solvable import Solvable
 from hepgof.numerics.gaussian import GaussianTerm
@@ -95,6 +96,14 @@ class BinnedFit:
     constraint: GaussianTerm
     nu: Array
     converged: Array
+
+    def require_converged(self) -> None:
+        """Refuse a fit to the data that found no minimum, whose misfit would pass for a disagreement."""
+        if not self.converged[0] or np.isnan(self.nu).any():
+            raise HepgofError(
+                "the binned fit to the data did not converge; try other starting values, or constrain or "
+                "remove the parameters that the bins do not determine"
+            )
 
     @cached_property
     def ratio(self) -> Array:

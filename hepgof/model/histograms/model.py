@@ -222,8 +222,7 @@ class HistogramModel(Model, DropsCaches):
         batch = model._batch(constraint, None, counts, start)
         size, result = len(at), batch.fit
         require_expected(regions, counts, result.ratio[0])
-        if np.isnan(result.nu).any():
-            raise HepgofError("the prediction cannot be fitted to the data; try other starting values")
+        result.require_converged()
         fitted, pooled = result.nu[0, :size], counts.pooled(result.ratio)[0]
         if not self.blind:
             at, reason, model.expected = fitted, "the model has free parameters", self._yield(fitted)

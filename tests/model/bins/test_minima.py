@@ -52,3 +52,13 @@ def test_a_workspace_leaves_the_saddle_between_equal_sides():
     result = hepgof.goodness_of_fit(workspace, workspace, toys=300, rng=1)
     assert result.statistic <= deviance(counts, 240.0) + 1
     assert result.null_distribution.mean() < 2.5
+
+
+@pytest.mark.parametrize("method", [hepgof.Deviance(), hepgof.KolmogorovSmirnov(), hepgof.LocalScan()])
+def test_a_fit_that_finds_no_minimum_is_refused(method):
+    """The data ask for a slope of 2, and the function jumps from 0.5 to 50."""
+    model = hepgof.BinnedFunction(
+        lambda x, a: 30 * np.exp(-x * np.where(a < 0.5, a, 50)), np.linspace(0, 1, 7), {"a": 0.2}
+    )
+    with pytest.raises(hepgof.HepgofError, match="did not converge; try other starting values"):
+        hepgof.goodness_of_fit([30, 22, 18, 11, 9, 5], model, method, toys=5, rng=1)
