@@ -97,9 +97,11 @@ def config_text(path: Path, label: str, keys: dict[str, Any]) -> str:
     yaml, text = YAML(), io.StringIO()
     yaml.width = 1000
     config = yaml.load(path)
-    file, _, processor = config["processor"].rpartition(":")
+    if "processor" in config:
+        file, _, processor = config["processor"].rpartition(":")
+        config["processor"] = f"{(path.parent / file).resolve()}:{processor}"
     config["title"] = f"{config['title']} ({label})"
-    config.update(keys | {"processor": f"{(path.parent / file).resolve()}:{processor}"})
+    config.update(keys)
     yaml.dump(config, text)
     return text.getvalue()
 

@@ -1,0 +1,89 @@
+"""A dimuon search in several regions, with a control region and a background from data.
+
+python -m example_analyses.dimuon_regions FOLDER [--signal-events 30] [--signal-region barrel]
+"""
+
+import argparse
+import os
+from pathlib import Path
+
+import awkward as ak
+import numpy as np
+
+from example_analyses.common.dimuon import ORIGIN, as_events, find, passes, read, take
+from example_analyses.common.script import launch
+from example_analyses.common.search import config_text, run_in
+from hepgof import HepgofError
+
+EXPECTED = 20_000  # Drell-Yan pairs that pass the preselection
+COMBINATORIAL = 1200  # pairs of unrelated muons, of any sign and mass
+WRONG_CHARGE = 0.004  # of Drell-Yan pairs
+Z_MASS, SIGNAL_MASS = 91.19, 250.0
+REGIONS = ("endcaps", "overlap", "barrel")  # by the number of muons in the barrel
+
+
+def unrelated(pairs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Pairs whose muons come from different events, and point anywhere in φ."""
+    mixed = np.stack([pairs[0::2, 0][: len(pairs) // 2], pairs[1::2, 1]], axis=1)
+    mixed[:, 0, 2] = rng.uniform(-np.pi, np.pi, len(mixed))
+    return mixed
+
+
+def resonance(pairs: np.ndarray, region: str, count: int) -> np.ndarray:
+    """Z decays in one region, with their momenta scaled up to the signal's mass."""
+    in_barrel = (np.abs(pairs[:, :, 1]) < 1.2).sum(axis=1)
+    chosen = pairs[passes(pairs, 85) & ~passes(pairs, 97) & (in_barrel == REGIONS.index(region))][:count]
+    if len(chosen) < count:
+        raise HepgofError(f"there are only {len(chosen)} pairs for a signal in the {region}; ask for fewer")
+    return chosen * np.array([SIGNAL_MASS / Z_MASS, 1, 1], np.float32)
+
+
+def with_charges(pairs: np.ndarray, same_sign: np.ndarray, rng: np.random.Generator) -> ak.Array:
+    """The pairs as events. The files have no charges, so each has the same sign with the given chance."""
+    first = rng.choice([-1, 1], len(pairs))
+    charges = np.column_stack([first, np.where(rng.random(len(pairs)) < same_sign, first, -first)])
+    events = as_events(pairs)
+    return ak.with_field(events, ak.from_regular(charges.astype(np.int32)), ("Muon", "charge"))
+
+
+def main() -> None:
+    """Run the example."""
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    where = "with sm_*.root, or with Zenodo's DiLepton_SM;\nby default $HEPGOF_TEST_DATA"
+    parser.add_argument(
+        "folder", nargs="?", type=Path, default=os.environ.get("HEPGOF_TEST_DATA"), help=where
+    )
+    parser.add_argument("--signal-events", type=int, default=0, metavar="N", help="of a resonance at 250 GeV")
+    parser.add_argument("--signal-region", choices=REGIONS, default="barrel", help="where they are")
+    parser.add_argument("--simulated", type=int, default=160_000, metavar="N", help="selected events")
+    parser.add_argument("--seed", type=int, default=1, help="picks the data set and the toys")
+    parser.add_argument("--max-significance", metavar="Z|none", help="as for hepgof run")
+    parser.add_argument("--toys", type=int, metavar="N", help="in place of the config's number")
+    parser.add_argument(
+        "--output", type=Path, default=Path("output"), help="each run gets a folder in this one"
+    )
+    given = parser.parse_args()
+    if given.folder is None:
+        raise HepgofError("give the folder of the simulation, or set HEPGOF_TEST_DATA")
+    if min(given.signal_events, given.seed, given.simulated - 1) < 0:
+        raise HepgofError("--signal-events and --seed go from 0 up, and --simulated from 1")
+
+    def ntuples() -> tuple[ak.Array, ak.Array]:
+        rng = np.random.default_rng(given.seed)
+        counts = [given.simulated, rng.poisson(EXPECTED), 2 * rng.poisson(COMBINATORIAL), 10_000]
+        files = find(given.folder, "sm_*.root", "DiLepton_SM")
+        simulation, pairs, singles, spare = take(map(read, files), counts, rng)
+        parts = pairs, unrelated(singles, rng), resonance(spare, given.signal_region, given.signal_events)
+        same_sign = np.repeat([WRONG_CHARGE, 0.5, 0], [len(part) for part in parts])
+        data = with_charges(np.concatenate(parts), same_sign, rng)[rng.permutation(len(same_sign))]
+        simulated = with_charges(simulation, np.array(WRONG_CHARGE), rng)
+        return data, ak.with_field(simulated, EXPECTED / given.simulated, "weight")
+
+    label = f"{ORIGIN}, with made-up charges and unrelated pairs; {given.signal_events} signal events added"
+    config = config_text(Path(__file__).with_name("analysis.yaml"), label, {"seed": given.seed})
+    name = f"dimuon_regions_{given.simulated}_{given.signal_region}-{given.signal_events}_seed-{given.seed}"
+    run_in(given.output / name, config, ntuples, ORIGIN, given)
+
+
+if __name__ == "__main__":
+    launch(main)
