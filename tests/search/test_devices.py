@@ -77,6 +77,16 @@ def test_the_default_search_on_a_gpu(rng, simulated):
     assert_alike(result, run(data, reference, methods, "cpu"))
 
 
+def test_the_far_tail_on_a_gpu(rng):
+    data = np.vstack([rng.normal(size=(200, 2)), rng.normal(1.5, 0.3, (28, 2))])
+    reference, found = hepgof.Reference(rng.normal(size=(1000, 2)), expected=200), []
+    for device in ("cpu", "cuda"):
+        with gpu():
+            found.append(run(data, reference, METHODS["kernel"], device, toys=19, max_significance=5))
+    assert found[0].followed and not found[0].is_bound
+    assert found[1].significance == pytest.approx(found[0].significance, abs=0.25)
+
+
 @pytest.mark.parametrize("switch", ["old", "new", "autocast"])
 def test_the_users_precision_changes_nothing_and_stays(rng, switch):
     data, reference = (

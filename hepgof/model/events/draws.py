@@ -7,6 +7,7 @@ from torch import Tensor
 from hepgof.model.events.batches import EventBatch
 from hepgof.model.sampling.sampler import Picks, PseudoDataSampler, key_of
 from hepgof.numerics.device import tensor
+from hepgof.numerics.ragged import Ragged
 
 _LOW = 0xFFFFFFFF
 
@@ -17,6 +18,7 @@ class Drawer:
     def __init__(self, device: torch.device) -> None:
         self.device = device
         self.sampler: PseudoDataSampler | None = None
+        self.whole: Tensor | None = None
 
     def __call__(self, batch: EventBatch, draw: Picks) -> tuple[Tensor, Tensor, Tensor]:
         """The toys' data, reference weights and reference mass, each (B, N)."""
@@ -40,6 +42,20 @@ class Drawer:
             weights = weights * scale
             yields = weights if self.positive is None else yields * scale
         return data, weights, yields
+
+    def placed(self, batch: EventBatch, rows: Ragged) -> tuple[Tensor, Tensor, Tensor]:
+        """The same for a permutation of positive weights, whose few `rows` the host has picked."""
+        model = batch.model
+        if self.whole is None:
+            self.whole = tensor(model.pool.yields, self.device, torch.float32)
+        ends = tensor(rows.offsets[1:], self.device, torch.int64)
+        toy = torch.searchsorted(ends, torch.arange(len(rows.values), device=self.device), right=True)
+        data = torch.zeros(len(batch), len(self.whole), dtype=torch.float32, device=self.device)
+        data[toy, tensor(rows.values, self.device, torch.int32)] = 1
+        weights = self.whole * (1 - data)
+        if model.normalised:
+            weights *= (model.total / weights.sum(1, keepdim=True, dtype=torch.float64)).float()
+        return data, weights, weights
 
     def _picks(self, draw: Picks, toys: Tensor) -> Tensor:
         """How often each event is in each toy's data. Draws are made in rounds, until every toy is full."""

@@ -50,9 +50,12 @@ class EventPoints(Points, DropsCaches):
         from hepgof.model.events.draws import Drawer  # it loads torch
 
         batch = self.read(batch)
-        if batch.extra is not None or self.model.exact or not isinstance(batch.chosen, Picks):
+        if batch.extra is not None or self.model.exact or batch.chosen is None:
             return None
-        return self._drawers.setdefault(device, Drawer(device))(batch, batch.chosen)
+        drawer = self._drawers.setdefault(device, Drawer(device))
+        if isinstance(batch.chosen, Picks):
+            return drawer(batch, batch.chosen)
+        return None if self.signed else drawer.placed(batch, batch.chosen)
 
     @cached_property
     def _drawers(self) -> dict[Any, Any]:
