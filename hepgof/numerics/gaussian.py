@@ -19,6 +19,8 @@ class GaussianTerm:
 
     def pull(self, nu: Array) -> Array:
         """The gradient of the negative log-likelihood at `nu`, (B, K)."""
+        if len(self.precision) == 1:  # one product for all toys
+            return (nu - self.center) @ self.precision[0].T
         return np.matmul(self.precision, (nu - self.center)[..., None])[..., 0]
 
     def chi2(self, nu: Array) -> Array:

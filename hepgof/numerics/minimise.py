@@ -82,11 +82,15 @@ def minimise(
 
 def quasi_newton_step(gradient: Any, inverse: Any, history: list[tuple[Any, Any, Any]]) -> Any:
     """The two-loop recursion."""
-    q, factors = -gradient, []
+    q, factors, dot = -gradient, [], np.vecdot if isinstance(gradient, np.ndarray) else _dot
     for s, y, rho in reversed(history):
-        factors.append(rho * (s * q).sum(1))
+        factors.append(rho * dot(s, q))
         q = q - factors[-1][:, None] * y
     q = q @ inverse
     for (s, y, rho), factor in zip(history, reversed(factors), strict=True):
-        q = q + (factor - rho * (y * q).sum(1))[:, None] * s
+        q = q + (factor - rho * dot(y, q))[:, None] * s
     return q
+
+
+def _dot(a: Any, b: Any) -> Any:
+    return (a * b).sum(1)

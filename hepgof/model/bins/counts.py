@@ -16,11 +16,12 @@ from hepgof.model.bins.effects import Effect
 from hepgof.model.bins.solvable import Solvable
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.minimise import minimise
+from hepgof.numerics.scoring import damped, scoring_step
 from hepgof.types import Array
 
 _MOST_STEPS = 200  # a limit on cost; a fit that reaches it is marked as not converged
 _FEW_TO_TIE = 200  # data events, below which toys repeat the same counts
-_MOST_SLOPES = 2**20  # held at once
+_MOST_SLOPES = 2**22  # held at once
 _TINY = 1e-100
 _LEAST_BEND = 0.25  # the χ² of δ2; with less, the constraint keeps the likelihood convex up to a 2σ misfit
 _FARTHEST_TURN = 2.0  # sigmas; the constraint rules out a minimum beyond a turn that is further away
@@ -173,9 +174,10 @@ class Problem:
         constraint = GaussianTerm(self.constraint.center[rows], _some(self.constraint.precision, rows))
         return Problem(self.counts[rows], self.effect, constraint)
 
-    def value(self, nu: Array) -> Array:
-        """(B, K) to (B,)."""
-        return self.counts.loss(self.effect.log_ratio(nu))[0] + self.constraint.chi2(nu) / 2
+    def value(self, nu: Array, log_ratio: Array | None = None) -> Array:
+        """(B, K) to (B,), with the effect's `log_ratio` there if it is known."""
+        log_ratio = self.effect.log_ratio(nu) if log_ratio is None else log_ratio
+        return self.counts.loss(log_ratio)[0] + self.constraint.chi2(nu) / 2
 
     def __call__(self, nu: Array, rows: Any = None) -> tuple[Array, Array]:
         """The values and gradients, for the toys `rows` or, if None, for all."""
@@ -191,7 +193,7 @@ def _descend(problem: Problem, nu: Array, tolerance: float) -> tuple[Array, Arra
     effect, counts, converged = problem.effect, problem.counts, np.full(len(nu), not nu.size)
     if nu.size and effect.bounds is None:
         hessian = _information(counts[:1], effect, nu[:1], effect.slopes(nu[:1]))[0]
-        inverse = np.linalg.inv(_damped(np.nan_to_num(hessian) + problem.constraint.precision[0]))
+        inverse = np.linalg.inv(damped(np.nan_to_num(hessian) + problem.constraint.precision[0]))
         found = minimise(np, problem, nu, inverse, tolerance)
         converged = found.converged & np.isfinite(found.x).all(axis=1)
         nu = np.where((np.isfinite(found.x).all(axis=1) & np.isfinite(found.value))[:, None], found.x, nu)
@@ -222,7 +224,7 @@ def _folds(problem: Problem, start: Array, nu: Array) -> tuple[Array, Array, Arr
     hessian = (
         _information(first, effect, start[None], effect.slopes(start[None])) + problem.constraint.precision[0]
     )
-    slope = (1 / np.diag(np.linalg.inv(_damped(np.nan_to_num(hessian[0])))) - prior)[which]
+    slope = (1 / np.diag(np.linalg.inv(damped(np.nan_to_num(hessian[0])))) - prior)[which]
     if not (
         kept := (bend > _LEAST_BEND) & (slope < bend * (_FARTHEST_TURN + np.abs(start[which])) ** 2)
     ).any():
@@ -260,29 +262,31 @@ def _try_other_sides(problem: Problem, start: Array, nu: Array, converged: Array
 
 def _score(problem: Problem, start: Array, tolerance: float) -> tuple[Array, Array]:
     """Fisher scoring within the bounds, with a line search. A toy without a likelihood ends at NaN."""
-    effect, size = problem.effect, start.shape[1]
+    effect = problem.effect
     low, high = (-np.inf, np.inf) if effect.bounds is None else effect.bounds
     found, converged = np.clip(start, low, high), np.zeros(len(start), bool)
-    rows, values = np.arange(len(start)), problem.value(found)
+    rows, logs = np.arange(len(start)), np.array(effect.log_ratio(found))
+    values = problem.value(found, logs)
     for _ in range(_MOST_STEPS):
         part, nu = problem[rows], found[rows]
-        slopes, residual = effect.slopes(nu), part.counts.loss(effect.log_ratio(nu))[1]
+        slopes, residual = effect.slopes(nu), part.counts.loss(logs[rows])[1]
         gradient = (residual[:, None, :] @ slopes)[:, 0] + part.constraint.pull(nu)
-        hessian = _information(part.counts, effect, nu, slopes) + part.constraint.precision
-        room = np.where(gradient > 0, nu - low, high - nu)
-        held = room * np.sqrt(np.einsum("bkk->bk", hessian)) < 1e-3  # pressed against a bound
-        hessian *= ~(held[:, :, None] | held[:, None, :]) | np.eye(size, dtype=bool)
-        step = -np.linalg.solve(_damped(np.nan_to_num(hessian)), gradient[:, :, None])[:, :, 0]
-        step = np.where(held, np.clip(step, -room, room), step)
+        weights, room = (
+            part.counts.information(np.exp(logs[rows])),
+            np.where(gradient > 0, nu - low, high - nu),
+        )
+        step = scoring_step(slopes, weights, part.constraint.precision, gradient, room)
         promise = -(gradient * step).sum(axis=1) / 2
         searching, length = np.flatnonzero(promise >= tolerance), 1.0
         while len(searching) and length > 1e-12:
             trial = np.clip(nu[searching] + length * step[searching], low, high)
-            change = part[searching].value(trial) - values[rows[searching]]
+            there = effect.log_ratio(trial)
+            change = part[searching].value(trial, there) - values[rows[searching]]
             better = change < np.minimum(
                 0.25 * ((trial - nu[searching]) * gradient[searching]).sum(axis=1), 0
             )
             found[rows[searching[better]]] = trial[better]
+            logs[rows[searching[better]]] = there[better]
             values[rows[searching[better]]] += change[better]
             searching, length = searching[~better], length * (0.5 if length > 0.2 else 0.2)
         converged[rows] = promise < tolerance
@@ -299,7 +303,7 @@ def _polish(problem: Problem, nu: Array) -> Array:
     effect = problem.effect
     for _ in range(3):
         gradient = problem(nu)[1]
-        hessian = _damped(np.nan_to_num(_information(problem.counts, effect, nu, effect.slopes(nu))))
+        hessian = damped(np.nan_to_num(_information(problem.counts, effect, nu, effect.slopes(nu))))
         step = np.linalg.solve(hessian, gradient[:, :, None])[:, :, 0]
         trial = nu - step if effect.bounds is None else np.clip(nu - step, *effect.bounds)
         nu = np.where((problem.value(trial) < problem.value(nu) + 1e-11)[:, None], trial, nu)
@@ -309,12 +313,6 @@ def _polish(problem: Problem, nu: Array) -> Array:
 def _information(counts: Counts, effect: Effect, nu: Array, slopes: Array) -> Array:
     weights = counts.information(np.exp(effect.log_ratio(nu)))
     return slopes.transpose(0, 2, 1) @ (slopes * weights[:, :, None])
-
-
-def _damped(hessian: Array) -> Array:
-    """A Hessian that can be inverted even if a parameter is redundant or has no effect."""
-    diagonal = np.einsum("...kk->...k", hessian)
-    return hessian + np.where(diagonal > 0, 1e-11 * diagonal, 1)[..., None] * np.eye(hessian.shape[-1])
 
 
 def _blocks(rows: Array, counts: Counts, nu: Array) -> list[Array]:

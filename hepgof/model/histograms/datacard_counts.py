@@ -42,6 +42,8 @@ class CardCounts:
 
     def sigma(self, point: Point) -> Array:
         """σ of each bin."""
+        if not self.spreading.nnz:
+            return np.zeros((len(point.scales), self.size))
         return np.sqrt((self.spreading @ point.scales.T**2).T)
 
     def in_bins(self, values: Array) -> Array:
@@ -67,6 +69,8 @@ class CardCounts:
         """The gradient of Σ weights × μ over the channels' bins, in the card's own parameters."""
         on_cells = weights[:, self.bins]
         on_cells[:, self.noise.counted] *= gammas
+        if not self.spreading.nnz:
+            return self.yields.gradient(point, on_cells)
         on_variances = weights * x / np.where(sigma > 0, sigma, np.inf)
         return self.yields.gradient(point, on_cells, (self.gathering @ on_variances.T).T * point.scales**2)
 
@@ -116,7 +120,7 @@ class Profile:
         """The values, the gradients, and all parameters."""
         counts, noise, data, center = self.counts, self.counts.noise, self.data[rows], self.center[rows]
         size, base, point = counts.size, self.base[: counts.size], counts.yields.at(nu)
-        sidebands, simulated = np.split(data[:, size:], [len(counts.sidebands)], axis=1)
+        sidebands, simulated = data[:, size : (end := size + len(counts.sidebands))], data[:, end:]
         sigma, x = counts.sigma(point), counts.in_bins(center[:, counts.x])
         rest = (counts.summing @ counts.cells(point, np.zeros(1)).T).T + sigma * x
         contents = point.cells[:, noise.counted] * base[noise.bins]

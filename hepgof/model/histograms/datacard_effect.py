@@ -105,7 +105,8 @@ class CardEffect(Solvable):
         for _ in range(3 * _MOST_ROUNDS):
             bounds = np.repeat(self.limits[:, None], 2, axis=1)
             bounds[:, :, k] = nu[k] + signs * distance
-            found = self._minimise(profile, x, bounds, conditional)
+            starts = x + np.outer(bounds[0, :, k] - x[:, k], along)  # where a parabola has its valley
+            found = self._minimise(profile, starts, bounds, conditional)
             sigmas = np.sqrt(2 * np.maximum(np.nan_to_num(found.value - least, nan=np.inf), 0))
             x = np.where((sigmas < 2)[:, None], found.x, x)
             inside, outside = np.where(sigmas < 1, distance, inside), np.where(sigmas < 1, outside, distance)

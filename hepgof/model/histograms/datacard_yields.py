@@ -106,8 +106,8 @@ class Yields:
     def at(self, nu: Array) -> Point:
         """The yields at (B, K) values."""
         size = len(self.values)
-        values = np.tile(np.pad(self.values, (0, len(self.formulas))), (len(nu), 1))
-        values[:, self.floating] = nu
+        values = np.zeros((len(nu), size + len(self.formulas)))
+        values[:, :size], values[:, self.floating] = self.values, nu
         values[values == 0] = _ALMOST_ZERO
         for k, (formula, slots) in enumerate(self.formulas, size):
             values[:, k] = np.where((found := formula(values[:, slots])) == 0, _ALMOST_ZERO, found)
@@ -118,10 +118,9 @@ class Yields:
         )
         if (factors < 0).any():
             scales *= 1 - 2 * ((factors < 0) @ self.powers % 2)
-        x = values[:, self.owners] * self.stretch
-        bent, shape_slopes = smooth_abs(x, self.widths)
+        x, shapes, raw = values[:, self.owners] * self.stretch, self.unmorphed[None].repeat(len(nu), 0), []
+        bent, shape_slopes = smooth_abs(x, self.widths) if self.morphs else (x, x)
         terms = np.stack([x.T, bent.T], axis=1).reshape(-1, len(nu))
-        shapes, raw = np.tile(self.unmorphed, (len(nu), 1)), []
         for morph in self.morphs:
             nominal, change = self.nominal[morph.cells], terms[morph.terms].T @ morph.changes
             shape = np.maximum(nominal * np.exp(change) if morph.logarithmic else nominal + change, 0)
@@ -140,6 +139,8 @@ class Yields:
         found[:, self.factors] += logs @ self.powers.T / point.values[:, self.factors]
         for k, (formula, slots) in reversed(list(enumerate(self.formulas, size))):
             np.add.at(found.T, slots, (found[:, k, None] * formula.slopes(point.values[:, slots])).T)
+        if not self.morphs:
+            return found[:, self.floating]
         terms = np.zeros((2 * len(self.owners), len(weights)))
         for morph, raw in zip(self.morphs, point.raw, strict=True):
             column = self.column[morph.cells.start]

@@ -1,6 +1,8 @@
 """HistFactory's expected counts, for many parameter values at once."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -60,7 +62,6 @@ class HistFactory(Effect):
             self.powers[k, cells] += 1
         self.is_factor = self.powers.any(axis=1)
         self.owner = np.array([norm[0] for norm in norms], np.intp)
-        self.owners = 1.0 * (self.owner[:, None] == np.arange(len(values)))
         self.scaled = np.zeros((len(norms), len(nominal)))
         for row, norm in zip(self.scaled, norms, strict=True):
             row[norm[1]] = 1
@@ -93,13 +94,36 @@ class HistFactory(Effect):
             1 + inside * _horner(self.polynomial, inside)
         )
         log_slope = np.where(alpha >= 1, self.up, np.where(alpha <= -1, -self.down, within))
-        slopes = np.empty((len(x), len(self.cells), x.shape[1]))
-        for i, c in enumerate(self.cells):
-            slopes[:, i] = scale[:, c] @ self.odd[:, c].T + bend * (scale[:, c] @ self.even[:, c].T)
-            slopes[:, i] += (log_slope * (cells[:, c] @ self.scaled[:, c].T)) @ self.owners
-            slopes[:, i] += cells[:, c] @ self.powers[:, c].T / np.where(self.is_factor, x, 1)
-        counts = cells @ self.to_bins
-        return slopes[:, :, self.floating_rows] / np.where(counts > NOTHING, counts, np.inf)[:, :, None]
+        (odd, even, powers, norms), (norm, cell) = self._into_bins, self._norm_cells
+        shape, counts = (len(self.cells), *x.T.shape), cells @ self.to_bins
+        slopes = (odd @ scale.T + norms @ (log_slope.T[norm] * cells.T[cell])).reshape(shape)
+        slopes += (even @ scale.T).reshape(shape) * bend.T
+        slopes += (powers @ cells.T).reshape(shape) / np.where(self.is_factor, x, 1).T
+        slopes /= np.where(counts > NOTHING, counts, np.inf).T[:, None]
+        return np.ascontiguousarray(slopes[:, self.floating_rows].transpose(2, 0, 1))
+
+    @cached_property
+    def _norm_cells(self) -> tuple[Array, ...]:
+        return np.nonzero(self.scaled)
+
+    @cached_property
+    def _into_bins(self) -> list[Any]:
+        """Sparse matrices that sum into each pair of a bin and a parameter.
+
+        Those of the odd shifts, the even ones and the factors take cells, and the last takes `_norm_cells`.
+        """
+        from scipy import sparse  # a plain χ² starts without scipy
+
+        def matrix(values: Array, parameters: Array, cells: Array, columns: Array, width: int) -> Any:
+            size = len(self.values)
+            rows = self.bins[cells] * size + parameters
+            return sparse.csr_array((values, (rows, columns)), shape=(len(self.cells) * size, width))
+
+        found, (norm, cell) = [], self._norm_cells
+        for table in (self.odd, self.even, self.powers):
+            parameters, cells = np.nonzero(table)
+            found.append(matrix(table[parameters, cells], parameters, cells, cells, len(self.bins)))
+        return [*found, matrix(np.ones(len(cell)), self.owner[norm], cell, np.arange(len(cell)), len(cell))]
 
     def _all(self, nu: Array) -> Array:
         """With the fixed parameters. A factor is never quite 0, so that its slope can be divided out."""
@@ -123,5 +147,6 @@ class HistFactory(Effect):
 def _horner(coefficients: Array, x: Array) -> Array:
     total = np.zeros_like(x)
     for coefficient in coefficients[::-1]:
-        total = total * x + coefficient
+        total *= x
+        total += coefficient
     return total

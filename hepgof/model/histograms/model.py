@@ -92,7 +92,7 @@ class HistogramModel(Model, DropsCaches):
         self.scheme = "Poisson draws" if self.tests_rate else "multinomial draws"
         self.expected = self._yield(self.auxiliary.values) if not self.blind else self._yield(None)
         size = len(self.auxiliary.names)
-        self.batch_size = int(np.clip(2**16 // max(len(self.prediction.base), size**2 // 16), 1, 4096))
+        self.batch_size = int(np.clip(2**16 // max(len(self.prediction.base), size**2 // 64), 1, 4096))
         self.batch_size = getattr(self.prediction.effect, "batch_size", self.batch_size)
         if self.fitted_bins is not None and roles is None:
             require_determined(self)
