@@ -14,6 +14,7 @@ from hepgof.errors import HepgofError, suggest
 from hepgof.inputs.nuisance import Nuisance
 from hepgof.inputs.reference import Reference
 from hepgof.inputs.sample import Process, Sample, weights_of
+from hepgof.processors.condensing import Bins
 from hepgof.processors.expressions.syntax import parse
 from hepgof.processors.joining import Dataset
 from hepgof.processors.pieces import NOMINAL, SEARCH, same
@@ -35,14 +36,14 @@ class Prediction:
     part: str = ""  # the one of the config's `regions` that it has been cut down to
 
     @classmethod
-    def of(cls, extraction: Extraction, sources: Sequence[Source]) -> "Prediction":
+    def of(cls, extraction: Extraction, sources: Sequence[Source], bins: Bins | None = None) -> "Prediction":
         """Join and scale the simulated sources, in which each nominal precedes its varied samples."""
         config = extraction.config
         extraction.extract(sources)
         datasets: dict[str, Dataset] = {}
         scales: dict[str, float] = {}
         for source in sources:
-            dataset = extraction.dataset(source)
+            dataset = extraction.dataset(source, bins)
             scale = _scale(config, source, extraction.survey(source), dataset, alone=len(sources) == 1)
             if not source.variation:
                 datasets[source.name], scales[source.name] = dataset, scale
@@ -50,7 +51,9 @@ class Prediction:
             datasets[source.name].notes += dataset.notes
             for (region, _), events in dataset.samples.items():
                 weights = weights_of(events) * (scale / scales[source.name])
-                datasets[source.name].samples[region, source.variation] = Sample(events, weights).released()
+                datasets[source.name].samples[region, source.variation] = type(events)(
+                    events, weights
+                ).released()
         prediction = cls(config, datasets, scales)
         prediction._require_events(SEARCH)
         if config.processor:
@@ -244,7 +247,7 @@ def _scale(config: Config, source: Source, survey: Survey, dataset: Dataset, alo
     """The factor on a sample's weights. It makes up for files that were skipped."""
     sample = source.sample
     assert isinstance(sample, Simulated)
-    require_yield(config, source, weighted=dataset.samples[SEARCH, NOMINAL].weights is not None)
+    require_yield(config, source, dataset.weighted)
     stated = bool(config.expected or config.shape_only)
     sums, scale = sample.sum_of_weights, 1.0
     if sample.cross_section and config.luminosity and sums:

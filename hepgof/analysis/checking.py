@@ -1,4 +1,4 @@
-"""A trial on the first entries of each sample, which finds mistakes and tells what a run will cost."""
+"""A trial on the first entries of each sample, which finds mistakes and tells what memory a run needs."""
 
 from dataclasses import dataclass
 
@@ -13,10 +13,10 @@ from hepgof.processors.joining import join
 from hepgof.processors.pieces import NOMINAL, SEARCH, Chunk, Piece
 
 _TRIAL_ENTRIES = 10_000  # read in a moment, and enough to know an efficiency of 1% to a tenth of itself
-_RECOMMENDED = 4  # unbinned methods, at most
-# Orders of magnitude for one CPU core, for each event of the reference and each method.
+_RECOMMENDED = 4  # unbinned methods that hold a basis or windows for each event
+# Orders of magnitude: of the libraries, of each event of the reference, and of that for each unbinned method.
 _BASE_BYTES, _BINNED_BYTES, _UNBINNED_BYTES = 7e8, 100, 1300
-_ENTRY_SECONDS, _BINNED_TOY_SECONDS, _UNBINNED_TOY_SECONDS = 5e-7, 1e-8, 1e-7
+_TOY_BYTES = 21  # of each channel's entry in the table of toys, where an unbinned method has about five
 
 
 @dataclass(frozen=True)
@@ -26,14 +26,9 @@ class Estimate:
     samples: tuple[str, ...]  # a line about each
     events: int  # in the reference; none where that is a histogram
     bytes: float
-    extraction_seconds: float
-    toy_seconds: float
 
     def __str__(self) -> str:
-        cost = (
-            f"Rough cost on one core: {_duration(self.extraction_seconds)} to extract, "
-            f"{_duration(self.toy_seconds)} for the toys, {self.bytes / 1e9:.1f} GB of memory."
-        )
+        cost = f"The run needs about {self.bytes / 1e9:.1f} GB of memory."
         thinned = [f"The reference will be subsampled to {MAX_EVENTS:,} events."] * (self.events > MAX_EVENTS)
         return "\n".join([*self.samples, *thinned, cost])
 
@@ -55,12 +50,11 @@ def check(inputs: Inputs, toys: int, values: bool) -> Estimate:
             trials.append(Chunk(source.label, file.path, file.uuid, file.tree, 0, stop))
     pieces: dict[str, Piece | None] = {}
     extraction.process(sources, trials, lambda chunk, piece: pieces.update({chunk.dataset: piece}))
-    lines, events, stored, work = inputs.described(), 0.0, 0.0, 0.0
+    lines, events, stored = inputs.described(), 0.0, 0.0
     for source in sources:
         survey, piece = extraction.survey(source), pieces.get(source.label)
         count = len(survey.readable)
         line = f"{source.label}: {survey.entries:,} entries in {count} file{'s' * (count != 1)}"
-        work += survey.entries * (1 + len(source.recipe.changes))
         if piece is not None and (tried := piece.chunk.stop):
             require_yield(extraction.config, source, piece.rows[SEARCH, NOMINAL].weights is not None)
             if values:
@@ -72,7 +66,10 @@ def check(inputs: Inputs, toys: int, values: bool) -> Estimate:
             )
             events += 0 if source.variation or inputs.lone_histogram else selected
             stored += share * sum(
-                part.nbytes for rows in piece.rows.values() for part in rows if part is not None
+                part.nbytes
+                for (region, _), rows in piece.rows.items()
+                for part in rows
+                if part is not None and (region != SEARCH or not inputs.only_bins)
             )
         lines += [line, *survey.notes, *(f"Skipped: {why}" for why, _ in survey.lost.values())]
     if stored > (memory := psutil.virtual_memory().total):
@@ -82,16 +79,5 @@ def check(inputs: Inputs, toys: int, values: bool) -> Estimate:
             "use fewer files, columns or shifts"
         )
     used = min(events, MAX_EVENTS)
-    return Estimate(
-        tuple(lines),
-        round(events),
-        _BASE_BYTES + 2 * stored + used * (_BINNED_BYTES + unbinned * _UNBINNED_BYTES),
-        work * _ENTRY_SECONDS,
-        toys * used * (_BINNED_TOY_SECONDS + unbinned * _UNBINNED_TOY_SECONDS),
-    )
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{max(seconds, 1):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.0f} h"
+    held = used * (_BINNED_BYTES + unbinned * _UNBINNED_BYTES) + toys * (1 + 5 * unbinned) * _TOY_BYTES
+    return Estimate(tuple(lines), round(events), _BASE_BYTES + 2 * stored + held)

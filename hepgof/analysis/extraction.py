@@ -18,6 +18,7 @@ from hepgof.errors import HepgofError
 from hepgof.inference.executors import map_blocks
 from hepgof.io import storage
 from hepgof.io.opening import UnreadableError
+from hepgof.processors.condensing import Bins
 from hepgof.processors.dependencies import Dependencies, digest_of_files
 from hepgof.processors.files import File, distinct, inspect
 from hepgof.processors.generic import Extractor
@@ -144,13 +145,13 @@ class Extraction:
             chunks, extractor, sink, schema=self.config.layout, metadata=metadata, executor=self.executor
         )
 
-    def dataset(self, source: Source) -> Dataset:
-        """A source's events."""
+    def dataset(self, source: Source, bins: Bins | None = None) -> Dataset:
+        """A source's events, or their sums where the search region is needed only in these `bins`."""
         self.extract([source])
         survey = self.survey(source)
         if not survey.readable:
             raise HepgofError(f"no file of {source.label} can be read: {next(iter(survey.lost.values()))[0]}")
-        dataset = join(self._pieces(source), source.label, self.config.policy)
+        dataset = join(self._pieces(source), source.label, self.config.policy, bins)
         skipped = [f"A file of {source.label} was skipped: {why}." for why, _ in survey.lost.values()]
         dataset.notes[:0] = [*survey.notes, *skipped]
         return dataset

@@ -21,6 +21,7 @@ from hepgof.inputs.reference import Reference
 from hepgof.inputs.sample import Sample
 from hepgof.io import storage
 from hepgof.method import Method
+from hepgof.processors.condensing import Bins
 from hepgof.processors.joining import Dataset
 from hepgof.processors.pieces import NOMINAL, SEARCH, first_id
 from hepgof.processors.prediction import fill
@@ -47,14 +48,25 @@ class Inputs:
     @cached_property
     def prediction(self) -> Prediction:
         """The scaled simulation."""
-        prediction = Prediction.of(self.extraction, self.simulated)
+        prediction = Prediction.of(self.extraction, self.simulated, self.only_bins)
         self._require_distinct(prediction.nominal(), [])
         return prediction
+
+    @cached_property
+    def only_bins(self) -> Bins | None:
+        """The bins in which the simulation is summed as it is read, where nothing needs its events."""
+        if (name := self.lone_histogram) is None:
+            return None
+        files = [file for source in self.simulated if not source.variation for file in self._files(source)]
+        shared = len(set(files)) < len(files)  # ids must show that such samples have no event in common
+        return None if shared else Bins(name, self.config.histograms[name].boundaries)
 
     @cached_property
     def observed(self) -> Dataset:
         """The search region's data."""
         predicted, dataset = self.prediction.nominal(), self.extraction.dataset(self.searched)
+        if any(self._files(self.searched) & self._files(source) for source in self.simulated):
+            predicted = self.unbinned.prediction.nominal()  # with their ids
         events = dataset.samples[SEARCH, NOMINAL] = counted(dataset.samples[SEARCH, NOMINAL])
         if not len(events):
             raise HepgofError(empty_selection("the data", [dataset.cutflow]))
@@ -107,7 +119,7 @@ class Inputs:
         if self.lone_histogram is None:
             return self
         twin = Inputs(self.config, self.extraction)
-        twin.lone_histogram, twin.prediction = None, self.prediction
+        twin.lone_histogram = None
         return twin
 
     @cached_property
@@ -240,11 +252,14 @@ class Inputs:
     def _filled(self, name: str, events: Sample) -> Any:
         return fill({name: self.config.histograms[name].boundaries}, [(events, 1.0)])
 
+    def _files(self, source: Source) -> set[tuple[str, str]]:
+        return {(file.uuid, file.tree) for file in self.extraction.survey(source).readable}
+
     def _require_distinct(self, processes: dict[str, Sample], others: list[tuple[Source, Sample]]) -> None:
         pairs = [
             (source, processes[source.name]) for source in self.simulated if not source.variation
         ] + others
-        files = {s.label: {(f.uuid, f.tree) for f in self.extraction.survey(s).readable} for s, _ in pairs}
+        files = {source.label: self._files(source) for source, _ in pairs}
         require_distinct({source.label: events for source, events in pairs}, files)
 
 

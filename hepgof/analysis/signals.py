@@ -12,7 +12,7 @@ from hepgof.analysis.inputs import Inputs
 from hepgof.analysis.template_inputs import TemplateInputs
 from hepgof.errors import HepgofError, suggest
 from hepgof.inputs.histogram import Histogram
-from hepgof.inputs.sample import Sample, weights_of
+from hepgof.inputs.sample import weights_of
 from hepgof.io.locations import is_url
 from hepgof.model.build import build_model
 from hepgof.studies.stacks import blind_stacks
@@ -57,7 +57,7 @@ def signal_source(inputs: Inputs, name: str) -> tuple[Any, float | None]:
     prediction = _changed(inputs, simulation={name: sample}, **alone).prediction
     events = prediction.nominal()[name]
     weights = weights_of(events) * prediction.scales[name]
-    return inputs.in_form(Sample(events, weights)), float(weights.sum()) if stated else None
+    return inputs.in_form(type(events)(events, weights)), float(weights.sum()) if stated else None
 
 
 def including(inputs: Inputs, name: str) -> Inputs:

@@ -91,7 +91,7 @@ class Analysis:
         self._diagnosis: Diagnosis | None = None
 
     def check(self, *, toys: int | None = None, values: bool = True) -> Estimate:
-        """Try the keys, files, branches and expressions, and estimate the cost. It reads no data event."""
+        """Try the keys, files, branches and expressions, and estimate the memory. It reads no data event."""
         return check(self.inputs, toys or self.config.toys, values)
 
     def extract(self, *, shard: tuple[int, int] | None = None, blind: bool = False) -> None:

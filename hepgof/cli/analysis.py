@@ -63,7 +63,7 @@ def init(
 
 
 def check(config: Config, data: Data = None, workers: Workers = None, scheduler: Scheduler = None) -> None:
-    """Find mistakes in keys, files, branches and expressions, and estimate the cost."""
+    """Find mistakes in keys, files, branches and expressions, and estimate the memory."""
     with opened(config, None, data, workers, scheduler) as analysis:
         print(f"{analysis.check()}\nNo mistakes found.")
 

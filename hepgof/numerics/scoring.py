@@ -4,9 +4,7 @@ import numpy as np
 
 from hepgof.types import Array
 
-_PRESSED = (
-    1e-3  # errors from a limit, within which a parameter that heads for it is left out of the others' step
-)
+_PRESSED = 1e-3  # errors from a limit, within which a parameter that heads for it takes its step alone
 _LOOSE = 1e-8  # of its information: the constraint that a free parameter gets, at a cost of 8 digits
 
 

@@ -10,6 +10,8 @@ import numpy as np
 from hepgof.errors import HepgofError
 from hepgof.inputs.sample import Sample
 from hepgof.io.invalid import Policy, Screen
+from hepgof.processors import condensing
+from hepgof.processors.condensing import Bins, Condensed, Sums
 from hepgof.processors.pieces import FACTOR, NOMINAL, SEARCH, Piece
 from hepgof.types import Array
 
@@ -25,6 +27,12 @@ class Dataset:
     cutflow: dict[str, tuple[int, float]]
     generated: float | None
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def weighted(self) -> bool:
+        """Whether the search region's nominal events came with weights."""
+        events = self.samples[SEARCH, NOMINAL]
+        return events.had_weights if isinstance(events, Condensed) else events.weights is not None
 
     def variations(self, region: str = SEARCH) -> dict[str, Sample]:
         """A region's varied events, by the variation's name."""
@@ -51,6 +59,14 @@ class _Table:
         self.values, self.ids, self.weights = _Growing(float, width), _Growing(np.int64), _Growing(float)
         self.own, self.weighted, self.count = False, False, 0
         self.screen = Screen(names, policy)
+        self.sums: Sums | None = None
+
+    def condense(self, nominal: "_Table", bins: Bins) -> None:
+        """Move the rows into sums. The nominal's must follow those of its variations."""
+        self.sums, values = self.sums or Sums(bins, self.names), (self if self.own else nominal).values.array
+        self.sums.add(values[: self.count], self.weights.array if self.weighted else np.ones(self.count))
+        self.values, self.ids = _Growing(float, len(self.names)), _Growing(np.int64)
+        self.weights, self.count = _Growing(float), 0
 
     def add_weights(self, weights: Array | None, count: int) -> None:
         if weights is not None and not self.weighted:
@@ -61,8 +77,12 @@ class _Table:
         self.count += count
 
 
-def join(pieces: Iterable[Piece], what: str, policy: Policy) -> Dataset:
-    """The pieces' events end to end, under a policy for invalid values. `what` names them in messages."""
+def join(pieces: Iterable[Piece], what: str, policy: Policy, bins: Bins | None = None) -> Dataset:
+    """The pieces' events end to end, under a policy for invalid values. `what` names them in messages.
+
+    Args:
+        bins: All that the search region is needed for. Where it has many events, they are `Condensed`.
+    """
     tables: dict[tuple[str, str], _Table] = {}
     numbers: dict[str, _Growing] = {}
     cutflow: dict[str, tuple[int, float]] = {}
@@ -77,7 +97,10 @@ def join(pieces: Iterable[Piece], what: str, policy: Policy) -> Dataset:
             )
         kept = _add(piece, tables, policy)
         filled.update(key for key in piece.rows if len(piece.rows[key[0], NOMINAL].values))  # type: ignore[arg-type]
-        for name, column in piece.numbers.items():
+        if bins and ((nominal := tables[SEARCH, NOMINAL]).sums or nominal.count > condensing.MOST_HELD):
+            for key in sorted((key for key in tables if key[0] == SEARCH), reverse=True):
+                tables[key].condense(nominal, bins)
+        for name, column in () if bins else piece.numbers.items():
             numbers.setdefault(name, _Growing(float if column.dtype.kind == "f" else np.int64)).add(
                 column[kept]
             )
@@ -92,11 +115,16 @@ def join(pieces: Iterable[Piece], what: str, policy: Policy) -> Dataset:
             raise HepgofError(f"{where} is missing from some chunks; collect every variation in every chunk")
         dataset.notes += table.screen.report(where)[: not variation]
         weights = table.weights.array if table.weighted else None
-        if weights is not None and (bad := int((~np.isfinite(weights)).sum())):
+        if weights is not None and (
+            bad := table.sums.invalid if table.sums else (~np.isfinite(weights)).sum()
+        ):
             raise HepgofError(
                 f"{where} has {bad:,} NaN, None or infinite weights; repair them or cut those events"
             )
-        if table.own:
+        sample: Sample
+        if table.sums:
+            sample = table.sums.sample(table.weighted)
+        elif table.own:
             sample = Sample(table.values.array, weights, names=table.names)
             sample.ids = table.ids.array
         else:

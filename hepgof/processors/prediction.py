@@ -8,6 +8,7 @@ import numpy as np
 from hepgof.errors import HepgofError
 from hepgof.inputs.nuisance import Nuisance
 from hepgof.inputs.sample import Process, Sample, weights_of
+from hepgof.processors.condensing import Condensed
 
 if TYPE_CHECKING:
     import hist
@@ -55,5 +56,13 @@ def fill(axes: Mapping[str, Sequence[float]], parts: Sequence[tuple[Sample, floa
     )
     for events, scale in parts:
         columns = [np.ascontiguousarray(events.values[:, events.index(name)]) for name in axes]
-        histogram.fill(*columns, weight=weights_of(events) * scale)
+        weights = weights_of(events) * scale
+        if not isinstance(events, Condensed):
+            histogram.fill(*columns, weight=weights)
+            continue
+        sums, errors = histogram.copy().reset(), histogram.copy().reset()
+        sums.fill(*columns, weight=weights)
+        errors.fill(*columns, weight=weights / np.sqrt(events.worth))
+        sums.view(flow=True)["variance"] = errors.variances(flow=True)
+        histogram += sums
     return histogram

@@ -168,13 +168,13 @@ def test_check_estimates_and_writes_nothing(study, cli):
     assert "in 'Muon_pt[0]'" in cli("check", study.config(features="Muon_pt[0]"), fails=True)
 
 
-def test_the_toys_of_a_lone_histogram_do_not_cost_by_the_event(study):
-    keys = {"features": None, "methods": None, "toys": 10**6}
+def test_a_lone_histogram_needs_no_memory_by_the_event(study):
+    keys = {"features": None, "methods": None}
     one = study.analysis(histograms={"x": [0, 1, 9]}, **keys).check()
     two = study.analysis(histograms={"x": [0, 1, 9], "y": [0, 1]}, **keys).check()
-    assert (one.events, one.toy_seconds) == (0, 0)
+    assert one.events == 0
     assert two.events == 2 * study.passing[:2000].sum()  # from a trial on the first file
-    assert two.toy_seconds > 0
+    assert two.bytes > one.bytes + 100 * two.events
 
 
 def test_a_run_that_cannot_fit_is_refused(study, cli, monkeypatch):
