@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from hepgof.search.lone import is_lone, list_sums
+
 _PIECE = 128  # points that one thread of a GPU adds in turn; a long list is summed in pieces
 
 
@@ -22,6 +24,11 @@ class Bags:
 
     def __call__(self, table: Tensor) -> Tensor:
         """(points, B) weights as (lists, B) sums."""
+        if self.shares is None and is_lone(table.shape[1], table.device):
+            weights = table[:, 0].contiguous().numpy()
+            if not weights.any():  # as where the data are not among the points
+                return table.new_zeros(len(self.starts), 1)
+            return torch.from_numpy(list_sums(weights, self.rows.numpy(), self.starts.numpy()))[:, None]
         sums = embedding_bag(self.rows, table, self.starts, mode="sum", per_sample_weights=self.shares)
         return (
             sums if self.pieces is None else embedding_bag(self.pieces[0], sums, self.pieces[1], mode="sum")

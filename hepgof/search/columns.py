@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from hepgof.numerics.device import PANEL, block_elements, empty
+from hepgof.search.lone import is_lone
 
 
 class Columns:
@@ -16,6 +17,7 @@ class Columns:
         self, compute: Callable[[slice], Tensor], rows: int, width: int, device: torch.device, memory: int
     ) -> None:
         self.compute, self.rows, self.width, self.device = compute, rows, width, device
+        self._last: tuple[Tensor, Tensor] | None = None
         self.kept = empty((min(rows, memory // (4 * width or 1)), width), device)
         for part in _slices(0, len(self.kept), self.step(512)):
             self.kept[part] = compute(part)
@@ -30,6 +32,14 @@ class Columns:
 
     def excess(self, weights: Tensor, less: Tensor) -> Tensor:
         """(weights - less) @ columns for (B, rows) weights, summed in float64."""
+        if not is_lone(len(weights), self.device):
+            return self._excess(weights, less)
+        last = self._last  # all observed data meet the same reference
+        if last is None or not torch.equal(last[0], weights - less):
+            self._last = last = weights - less, self._excess(weights, less)
+        return last[1].clone()
+
+    def _excess(self, weights: Tensor, less: Tensor) -> Tensor:
         total = torch.zeros(len(weights), self.width, dtype=torch.float64, device=self.device)
         for rows, block in self.blocks(len(weights)) if self.width else ():
             total += (weights[:, rows] - less[:, rows]) @ block

@@ -20,6 +20,7 @@ from hepgof.numerics.randomness import fixed_stream
 from hepgof.search.bags import Bags
 from hepgof.search.basis import KernelBasis
 from hepgof.search.columns import Columns
+from hepgof.search.lone import LoneLikelihood, is_lone
 from hepgof.types import Array
 
 Scale = Callable[[Array], Array]
@@ -298,7 +299,7 @@ class PointFit:
         excess = self.columns.excess(toys.weights.data, toys.weights.reference)
         if toys.extra and self.columns.width:
             excess += torch.stack([self._sums(*events) for events in toys.extra])
-        likelihood = Likelihood(
+        likelihood = (LoneLikelihood if is_lone(len(toys), device) else Likelihood)(
             torch,
             self.columns.blocks(len(toys)),
             toys.weights.yields,

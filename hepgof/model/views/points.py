@@ -101,7 +101,7 @@ class Points(ABC):
     @property
     def set_aside(self) -> Array:
         """The points from which a method may choose its scales and centres, in a random order."""
-        return self.x[self.aside]
+        return self.x.take(self.aside, axis=0)
 
     @abstractmethod
     def read(self, batch: Batch) -> PointBatch:
@@ -125,7 +125,7 @@ class Points(ABC):
 
     def ranges(self, holds: Function, columns: Sequence[int]) -> dict[str, tuple[Any, Any]]:
         """The extent in some columns of the place where `holds` is true."""
-        inside = self.set_aside[holds(self.set_aside)]
+        inside = (some := self.set_aside)[holds(some)]
         return {self.labels[j]: (inside[:, j].min(), inside[:, j].max()) for j in columns if len(inside)}
 
     def require_events(self, method: str) -> None:  # noqa: B027

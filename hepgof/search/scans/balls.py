@@ -10,6 +10,7 @@ from torch import Tensor
 
 from hepgof.numerics.device import block_elements, tensor
 from hepgof.numerics.scaling import typical_distances
+from hepgof.search.scans.shells import pairs_within
 from hepgof.search.set_aside import SetAside
 from hepgof.types import Array
 
@@ -65,6 +66,9 @@ class Balls:
 
         A shell is what a ball adds to the next smaller one; they are numbered as the balls are.
         """
+        if x.device.type == "cpu":
+            found = pairs_within(x.numpy(), self.centers, self.masks, self.radii)
+            return torch.from_numpy(found[0]), torch.from_numpy(found[1])
         factors, limits = _factors(self.centers, self.masks), self.radii**2
         factors[:, -1] -= limits[:, -1]  # so that the product is negative inside the largest ball
         inner, columns = tensor(limits[:, :-1] - limits[:, -1:], x.device), tensor(factors.T, x.device)

@@ -15,11 +15,11 @@ from scipy import sparse, special
 
 from hepgof.inputs.sample import weights_of
 from hepgof.inputs.simulation import Side
-from hepgof.model.events.morphing.loops import tilted
 from hepgof.model.events.morphing.smooth import SmoothBasis
 from hepgof.numerics.minimise import minimise
 from hepgof.numerics.neighbourhoods import Neighbourhoods, effective_size
 from hepgof.numerics.randomness import fixed_stream
+from hepgof.numerics.tilting import tilted
 from hepgof.types import Array
 
 _GROUPS = 32  # they give each variance to a quarter of itself

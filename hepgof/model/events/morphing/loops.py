@@ -5,7 +5,6 @@ import numpy as np
 from hepgof.numerics.compiled import compiled
 from hepgof.types import Array
 
-_FAST = {"reassoc", "contract", "nsz"}
 _SQUARINGS = 4  # exp z is (exp (z / 16))¹⁶, whose series is as good as float32 down to z = -8
 
 
@@ -57,27 +56,6 @@ def decay(exponents: Array, floor: float) -> None:
         for _ in range(_SQUARINGS):
             value *= value
         exponents[i] = value
-
-
-@compiled(fastmath=_FAST)
-def tilted(functions: Array, groups: Array, count: int, yields: Array, betas: Array) -> tuple[float, Array]:
-    """With f = β · φ for each row of `betas`: Σ y (exp f - 1 - f) over all, and Σ y (exp f - 1) φ by group.
-
-    Each event's functions φ are read once. The second sum is (βs, groups, functions).
-    """
-    value, sums = 0.0, np.zeros((len(betas), count, functions.shape[1]), np.float32)
-    for i in range(len(functions)):
-        phi = functions[i]
-        for e in range(len(betas)):
-            f, beta, total = np.float32(0), betas[e], sums[e, groups[i]]
-            for p in range(len(phi)):
-                f += phi[p] * beta[p]
-            change = np.expm1(f)
-            value += yields[i] * (change - f)
-            change *= yields[i]
-            for p in range(len(phi)):
-                total[p] += change * phi[p]
-    return value, sums
 
 
 @compiled
