@@ -57,15 +57,14 @@ def rest_of(
 ) -> tuple[Diagnosis, Calibration]:
     """Test what a mask leaves, with the config's methods and new toys."""
     inputs, extraction = inputs.unbinned, inputs.extraction
-    about = inputs.about_data
-    data, reference = mask.apply(inputs.data, inputs.reference, about.get("identities", {}))
+    data, reference, about = mask.apply(inputs.data, inputs.reference, inputs.about_data)
     calibration = prepare(reference, selected_methods(inputs, output), toys, inputs.config.seed)
     with extraction.bars("Testing the rest") as progress:
         result = calibration.evaluate(
             data, executor=extraction.executor, progress=progress, max_significance=limit
         )
     result = replace(result, notes=(mask.note, *result.notes))
-    return diagnose(result, data, calibration, **mask.columns_left(inputs.data, about)), calibration
+    return diagnose(result, data, calibration, **about), calibration
 
 
 def what_is_left(output: Path, config: Path, made_for: str, diagnosis: Diagnosis) -> list[str]:

@@ -119,8 +119,7 @@ def compare(
     else:
         observed, null, about, notes = _read(data, reference, choice, rate, expected, exact)
     if mask is not None:
-        left = mask.apply(observed, null, about.get("identities", {}))
-        (observed, null), about, notes = left, mask.columns_left(observed, about), (mask.note, *notes)
+        (observed, null, about), notes = mask.apply(observed, null, about), (mask.note, *notes)
     if fit_in or test_in:
         null = replace(null, fit_in=split(fit_in) or None, test_in=split(test_in) or None)
     if reference is None and chosen is None:

@@ -9,19 +9,16 @@ from typing import Any
 import numpy as np
 
 from hepgof.errors import HepgofError, suggest
-from hepgof.inputs.nuisance import Nuisance
-from hepgof.inputs.partners import partners
-from hepgof.inputs.reference import Reference, is_histogram, processes_in
+from hepgof.inputs.reference import Reference
+from hepgof.inputs.regions import in_region
 from hepgof.inputs.roles import run_among
-from hepgof.inputs.sample import Sample, weights_of
 from hepgof.inputs.sorting import as_reference
-from hepgof.model.bins.bin_layout import BinLayout
-from hepgof.model.build import build_model
-from hepgof.model.views.lattice import Lattice
+from hepgof.model.cutting import outside, without_bins, without_events, without_region
+from hepgof.model.regions.naming import Window, by_region, events_in, origin_of, simulated
+from hepgof.model.regions.parts import stated_regions
 from hepgof.types import Array
 
-Window = Mapping[str, tuple[float, float]]
-LUMINOSITY = "luminosity left"  # the free rate that stands for it where it is not known
+_COLUMNS = ("identities", "spectators")
 
 
 def masked(
@@ -47,7 +44,7 @@ def masked(
         identities: Columns of the data, among which is the run number, as in `diagnose`.
         luminosity: The share of the luminosity that the other runs have. Without it, the rate floats.
     """
-    return Mask.of(window, region, runs, luminosity).apply(data, reference, identities or {})
+    return Mask.of(window, region, runs, luminosity).apply(data, reference, {"identities": identities})[:2]
 
 
 @dataclass(frozen=True)
@@ -101,94 +98,72 @@ class Mask:
             + [f"--mask-runs={runs}"] * bool(runs)
         )
 
-    def columns_left(self, data: Any, about: Mapping[str, Any]) -> dict[str, Any]:
-        """The arguments of `diagnose`, with the `identities` and `spectators` of the events that are left."""
-        found = dict(about)
-        if keys := [key for key in ("identities", "spectators") if about.get(key)]:
-            kept = self.keeps(Sample(data), about.get("identities", {}))
-            found |= {key: {name: column[kept] for name, column in about[key].items()} for key in keys}
-        return found
-
-    def apply(self, data: Any, reference: Any, identities: Mapping[str, Any]) -> tuple[Any, Reference]:
-        """What is left of both."""
+    def apply(
+        self, data: Any, reference: Any, about: Mapping[str, Any]
+    ) -> tuple[Any, Reference, dict[str, Any]]:
+        """What is left of both, and of the arguments of `diagnose` that are `about` the data."""
         reference = as_reference(reference, data)
-        if reference.binned or (reference.kind == "density" and is_histogram(data)):
-            if self.runs:
-                raise HepgofError("histograms have no run numbers; fill them again without those runs")
-            return _without_bins(data, reference, self.window, self.region)
-        if reference.kind != "events" or is_histogram(data):
-            raise HepgofError(
-                "only simulated events can be masked event by event; test a histogram of the data"
-            )
-        if self.region is not None:
-            raise HepgofError(f"there is no region {self.region!r}; the reference has only one")
-        sample = _read(data, reference)
-        left, before = sample[self.keeps(sample, identities)], _outside(sample, self.window).sum()
-        if not len(left):
+        parent, within = (None, {}) if self.region is None else origin_of(reference, self.region)
+        if self.region is not None and not self.window and (parent or within):
+            reference = without_region(reference, self.region)
+        regions, given = dict(stated_regions(reference)), by_region(reference, data)
+        columns = {key: by_region(reference, about[key], nested=True) for key in _COLUMNS if about.get(key)}
+        names, known, cuts = (
+            [name for name in regions if name in given and name not in reference.masked],
+            set[str](),
+            {},
+        )
+        for name in names:
+            region, acts = regions[name], parent in (None, name)
+            with in_region(name):
+                if (events := events_in(region, given[name])) is not None and simulated(region):
+                    known |= set(events.labels) if acts else set()
+                    acts = acts and bool(self.window) and self.window.keys() <= set(events.labels)
+                    cuts[name] = events, {**within, **self.window} if acts else {}
+                elif self.runs:
+                    raise HepgofError(
+                        "only simulated events can lose runs; fill histograms again without them"
+                    )
+                elif events is not None or simulated(region):
+                    raise HepgofError("a window takes simulated events, or a histogram as the data")
+                elif acts and (self.window or not name):
+                    given[name], regions[name], axes = without_bins(
+                        given[name], region, self.window, None if name else self.region
+                    )
+                    known |= axes
+        for key in self.window.keys() - known:
+            raise HepgofError(f"there is no column or axis {key!r} to mask; {suggest(key, sorted(known))}")
+        kept = {name: outside(*cut) for name, cut in cuts.items()}
+        before = sum(map(np.count_nonzero, kept.values()))
+        kept = self._without_runs(kept, columns.get("identities", {}))
+        if kept and not (after := sum(map(np.count_nonzero, kept.values()))):
             raise HepgofError("the mask leaves no data event")
-        return left, self._cut(reference, len(left), len(left) / before)
+        for name, (events, window) in cuts.items():
+            given[name], share = events[kept[name]], self.luminosity or after / before
+            if window or self.runs:
+                with in_region(name):
+                    floats = bool(self.runs) and self.luminosity is None
+                    regions[name] = without_events(regions[name], window, len(given[name]), share, floats)
+            for own in (own for own in columns.values() if name in own):
+                own[name] = {key: np.asarray(column)[kept[name]] for key, column in own[name].items()}
+        about = {**about, **{key: own.get("", own) for key, own in columns.items()}}
+        return given.get("", given), regions.get("") or replace(reference, source=regions), about
 
-    def keeps(self, sample: Sample, identities: Mapping[str, Any]) -> Array:
-        """Which data events are left."""
-        kept = _outside(sample, self.window)
-        if not self.runs:
-            return kept
-        if (name := run_among(identities)) is None:
-            raise HepgofError("masking runs needs the data's run numbers, in a column such as `run`")
-        if (numbers := np.asarray(identities[name])).shape != kept.shape:
-            raise HepgofError(f"there are {numbers.size} run numbers for {len(kept)} events")
+    def _without_runs(self, kept: dict[str, Array], identities: Mapping[str, Any]) -> dict[str, Array]:
+        numbers = {}
+        for name, rows in kept.items() if self.runs else ():
+            with in_region(name):
+                if (column := run_among(identities.get(name, ()))) is None:
+                    raise HepgofError("masking runs needs the data's run numbers, in a column such as `run`")
+                numbers[name] = np.asarray(identities[name][column])
+                if numbers[name].shape != rows.shape:
+                    raise HepgofError(f"there are {numbers[name].size} run numbers for {len(rows)} events")
         for first, last in self.runs:
-            if not (within := (numbers >= first) & (numbers <= last)).any():
+            lost = {name: (own >= first) & (own <= last) for name, own in numbers.items()}
+            if not any(own.any() for own in lost.values()):
                 raise HepgofError(f"the data have no event of {Mask(runs=((first, last),))}; do not mask it")
-            kept &= ~within
+            kept = {name: rows & ~lost[name] for name, rows in kept.items()}
         return kept
-
-    def _cut(self, reference: Reference, count: int, share: float) -> Reference:
-        """Each varied event is cut by its own values. A stated yield goes into the weights before the cut.
-
-        A rate that floats starts at the `share` of the data that the other runs have.
-        """
-        parts, nominal = processes_in(reference.source), _nominal(reference)
-        total = sum(weights_of(p.events).sum() * p.scale for p in parts) or weights_of(nominal[""]).sum()
-        factor = (self.luminosity or share) * (reference.expected or total) / total
-
-        def cut(events: Sample, process: str) -> Sample:
-            own, ids = nominal[process], events.ids
-            weights = weights_of(events) * (
-                weights_of(own).mean() if events.weights is None and len(own) else 1
-            )
-            if own.ids is None and any(n.has_shape for n in reference.nuisances):  # the cut would part pairs
-                ids = np.arange(len(events)) + len(own) * (events is not own)
-                ids = ids if events is own else np.where((rows := partners(own, events)) < 0, ids, rows)
-            named = Sample(events, weights * factor, ids=ids, names=own.names)
-            return named[_outside(named, self.window)].released()
-
-        def side(varied: Any) -> Any:
-            if isinstance(varied, Mapping):
-                return {name: cut(events, name) for name, events in varied.items()}
-            return None if varied is None else cut(varied, "")
-
-        nuisances = [replace(n, up=side(n.up), down=side(n.down)) for n in reference.nuisances]
-        if self.runs and self.luminosity is None and reference.size is None:
-            nuisances.append(
-                Nuisance(LUMINOSITY, norm=1.0, processes=[p.name for p in parts] or None, free=True)
-            )
-        source = [replace(part, events=cut(part.events, part.name)) for part in parts] or cut(nominal[""], "")
-        size = None if reference.size is None else count
-        return replace(reference, source=source, expected=None, size=size, nuisances=nuisances)
-
-
-def inside(sample: Sample, window: Window) -> Array:
-    """Which events have low ≤ value < high in every column of a window."""
-    kept = np.ones(len(sample), bool)
-    for name, (low, high) in window.items():
-        values = sample.values[:, sample.index(name)]
-        kept &= (values >= low) & (values < high)
-    return kept
-
-
-def _outside(sample: Sample, window: Window) -> Array:
-    return ~inside(sample, window) | (not window)
 
 
 def _ends(name: str, ends: Any) -> tuple[float, float]:
@@ -211,43 +186,3 @@ def _range(runs: Any) -> tuple[int, int]:
     if ends.dtype.kind not in "iuf" or len(ends) not in (1, 2) or (ends % 1 != 0).any() or ends[0] > ends[-1]:
         raise HepgofError(f"a run is a whole number, and a range is like 3-7, not {runs!r}")
     return int(ends[0]), int(ends[-1])
-
-
-def _nominal(reference: Reference) -> dict[str, Sample]:
-    return {part.name: part.events for part in processes_in(reference.source)} or {"": reference.source}
-
-
-def _read(data: Any, reference: Reference) -> Sample:
-    like = next(iter(_nominal(reference).values()))
-    return Sample(Sample(data).aligned(like, "the data"), names=like.names)
-
-
-def _without_bins(
-    data: Any, reference: Reference, window: Window, region: str | None
-) -> tuple[Any, Reference]:
-    layout = build_model(reference, 0).bins().regions if reference.binned else BinLayout.of(data)
-    found = layout.read_counts(data)
-    if region is not None:
-        found.layout.rows(region, "the mask")
-    left, known, count = {}, set[str](), 0
-    for name, part, rows in found.layout:
-        hidden, centres = ~found.covered[rows], Lattice.of(part).centres
-        names = zip(part.names, part.labels, strict=True)
-        axes = {key: j for j, own in enumerate(names) for key in (*own, f"x{j}") if key}
-        known |= axes.keys()
-        if region in (None, name) and window.keys() <= axes.keys():
-            chosen = (
-                inside(Sample(centres[:, [axes[key] for key in window]], names=list(window)), window)
-                if window
-                else ~hidden
-            )
-            hidden, count = hidden | chosen, count + chosen.sum()
-        values, hidden = (array.reshape(part.values.shape) for array in (found.values[rows], hidden))
-        left[name] = replace(part, values=values, variances=None, masked=hidden)
-    for key in window.keys() - known:
-        raise HepgofError(f"no histogram has the axis {key!r}; {suggest(key, sorted(known))}")
-    if not count:
-        raise HepgofError("the window holds the centre of no bin; widen it")
-    if reference.size is not None:
-        reference = replace(reference, size=round(sum(part.values.sum() for part in left.values())))
-    return left.get("", left), reference

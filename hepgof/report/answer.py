@@ -7,7 +7,6 @@ from hepgof.report.distributions import histograms, mark_window
 from hepgof.report.parts import Image, Section, Table
 from hepgof.report.style import literal
 from hepgof.studies.diagnosis import Diagnosis
-from hepgof.studies.place import Place
 from hepgof.studies.stacks import Stack
 from hepgof.studies.yields import largest, latest, one_of_each, region_title, when, with_error, yield_table
 
@@ -16,30 +15,32 @@ _MOST_BINS = 2000  # of one; no screen shows more
 
 
 def ordered(stacks: Sequence[Stack], diagnosis: Diagnosis | None = None) -> list[Stack]:
-    """The region of the place first, then the other search regions from the worst, and then the rest."""
-    worst = {} if diagnosis is None else {s.region: _deviance(s) for s in latest(diagnosis.yields)}
+    """The region of the place first, then the other tested regions from the worst, and then the rest."""
+    own = {} if diagnosis is None else diagnosis.result.by_region
     first = diagnosis.place.region if diagnosis and diagnosis.place else None
-    return sorted(stacks, key=lambda s: (s.role != "search", s.region != first, -worst.get(s.region, 0)))
-
-
-def _deviance(stack: Stack) -> float:
-    return Place(stack.region, stack.observed or 0, *stack.total).deviance
+    return sorted(
+        stacks,
+        key=lambda s: (not s.tested, s.region != first, own[s.region].pvalue if s.region in own else 1),
+    )
 
 
 def plotted(stacks: Sequence[Stack], diagnosis: Diagnosis | None = None) -> list[Stack]:
-    """Those that the page has room for: each role and region gets a turn before any gets a further one."""
-    turns: dict[tuple[str, str], list[str]] = {}
-    groups: dict[tuple[int, int, str], list[Stack]] = {}
-    counts: dict[str, dict[str, int]] = {}
+    """Those that the page has room for. Each role gets a turn, and a first region gets more than others."""
     stacks = [stack for stack in ordered(stacks, diagnosis) if len(stack.error) <= _MOST_BINS]
+    regions: dict[str, dict[str, dict[str, list[Stack]]]] = {}
     for stack in stacks:
-        names, regions = turns.setdefault((stack.role, stack.region), []), counts.setdefault(stack.role, {})
-        names += [stack.name] * (stack.name not in names)
-        key = regions.setdefault(stack.region, len(regions)), names.index(stack.name), stack.role
-        groups.setdefault(key, []).append(stack)
-    chosen = sorted(groups, key=lambda key: key[0] + key[1] * (1 + 3 * key[0]))[:MOST_STACKED]
-    kept = {stack for key in chosen for stack in groups[key]}
-    return [stack for key, group in groups.items() for stack in group if stack in kept]
+        regions.setdefault(stack.role, {}).setdefault(stack.region, {}).setdefault(stack.name, []).append(
+            stack
+        )
+    bounds = diagnosis.place.bounds if diagnosis and diagnosis.place else {}
+    turns = [
+        (k + j * (1 + 3 * k), pair)
+        for own in regions.values()
+        for k, columns in enumerate(own.values())
+        for j, (_, pair) in enumerate(sorted(columns.items(), key=lambda item: item[0] not in bounds))
+    ]
+    kept = sorted(range(len(turns)), key=lambda i: turns[i][0])[:MOST_STACKED]
+    return [stack for i in sorted(kept) for stack in turns[i][1]]
 
 
 def lead(diagnosis: Diagnosis) -> Image | None:
@@ -53,11 +54,10 @@ def lead(diagnosis: Diagnosis) -> Image | None:
     elif stacks:
         stack = next((stack for stack in stacks if stack.name == name), stacks[0])
         figure = plots.stack(stack, order=largest(diagnosis.stacks))
-        name = (
-            name
-            if stack.name == name or (diagnosis.explanation is None and stack.bins.values.ndim == 1)
-            else None
-        )
+        if stack.name != name and (
+            stack.bins.values.ndim > 1 or len(stacks) > 1 or place.bounds.keys() - {"x0"}
+        ):
+            name = None  # its axis is another
     elif diagnosis.explanation is not None:
         figure = plots.projection(diagnosis.explanation, name or diagnosis.explanation.features[0])
     else:
@@ -71,9 +71,9 @@ def regions(diagnosis: Diagnosis) -> Section:
     """Each region's counts and its own p-value."""
     result, rows = diagnosis.result, []
     stacks = ordered(latest(diagnosis.yields), diagnosis)
-    alone = sum(stack.role == "search" for stack in stacks) == 1
+    alone = sum(stack.tested for stack in stacks) == 1
     for stack in stacks:
-        own = result if alone and stack.role == "search" else None
+        own = result if alone and stack.tested else result.by_region.get(stack.region)
         ratio = (
             f"{stack.observed / stack.total[0]:.2f}"
             if stack.observed is not None and stack.total[0] > 0
@@ -82,18 +82,15 @@ def regions(diagnosis: Diagnosis) -> Section:
         counts = [f"{stack.observed:,}", with_error(*stack.total), ratio]
         rows.append([stack.region or "all events", stack.role, *counts, own.headline if own else ""])
     expected = "Expected" + " after the fit" * any(stack.fitted for stack in stacks)
-    return Section(
-        "Regions", tables=[Table(rows, ("Region", "Role", "Data", expected, "Ratio", "Alone"), words=2)]
-    )
+    text = [f"{len(rows):,} regions, the worst first. Only the p-value at the top pays for all of them."]
+    table = Table(rows, ("Region", "Role", "Data", expected, "Ratio", "Alone"), words=2)
+    return Section("Regions", text * (not alone and len(rows) > 1), [table])
 
 
 def checks(diagnosis: Diagnosis) -> Iterator[Section]:
     """Whether it is the detector, or a systematic."""
     if (detector := diagnosis.detector) is not None:
-        rows = [
-            (g.selection, f"{g.observed:,}", f"{g.expected:,.1f}", f"{g.pvalue:.2g}")
-            for g in detector.gatherings
-        ]
+        rows = [(g.selection, f"{g.observed:,}", g.due, f"{g.pvalue:.2g}") for g in detector.gatherings]
         yield Section(
             "Is it the detector?", detector.lines[:1], [Table(rows, ("Data of", "Events there", "Due", "p"))]
         )
@@ -101,7 +98,7 @@ def checks(diagnosis: Diagnosis) -> Iterator[Section]:
         header, *body = ranking.table(diagnosis.result)
         images = (
             [Image.of(plots.impacts(ranking), "What fixing or freeing each nuisance does")]
-            if len(body) > 1 and diagnosis.is_discrepant
+            if len(body) > 1 and ranking.matters
             else []
         )
         yield Section(

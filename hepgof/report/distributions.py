@@ -126,7 +126,11 @@ def _poisson_errors(counts: Array) -> Array:
 def scale_x(ax: Axes, counts: Projection) -> None:
     """The projection's range, on a logarithmic axis if its bins are evenly spaced there."""
     edges = counts.edges
-    if len(edges) > 3 and edges[-1] > 2 * edges[0] > 0 and np.allclose(np.diff(np.log(edges), 2), 0):
+    if (
+        len(edges) > 3
+        and edges[-1] > 2 * edges[0] > 0
+        and np.ptp(steps := np.diff(np.log(edges))) < 0.2 * steps.max()
+    ):
         ax.set_xscale("log")
         plain_log_ticks(ax.xaxis)
     ax.set(xlim=edges[[0, -1]], xlabel=literal(counts.name))

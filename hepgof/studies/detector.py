@@ -43,6 +43,11 @@ class Gathering:
         return (int(self.low), int(self.high)) if self.quantity == "run" else None
 
     @property
+    def due(self) -> str:
+        """`expected`, as text."""
+        return f"{self.expected:,.1f}" if self.expected >= 1 else f"{self.expected:.2g}"
+
+    @property
     def selection(self) -> str:
         """Which events, in words."""
         low, high = (f"{end:.12g}" if end % 1 == 0 else f"{end:.4g}" for end in (self.low, self.high))
@@ -50,9 +55,7 @@ class Gathering:
         return ("" if self.run is None else f"run {self.run}, ") + f"{self.quantity} {span}"
 
     def __str__(self) -> str:
-        return (
-            f"{self.selection}: {self.observed:,} where {self.expected:,.1f} are due, p = {self.pvalue:.2g}"
-        )
+        return f"{self.selection}: {self.observed:,} where {self.due} are due, p = {self.pvalue:.2g}"
 
 
 @dataclass(frozen=True)

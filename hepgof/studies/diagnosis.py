@@ -1,31 +1,28 @@
 """What a working group asks after a result: where it is, whether it is the detector, or a systematic."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from hepgof.errors import HepgofError, suggest
+from hepgof.errors import HepgofError
 from hepgof.inference.calibration import Calibration, prepare, spare_toys
 from hepgof.inference.display import html_table, text_table
 from hepgof.inference.recommended import suited_to
 from hepgof.inference.regions import applied
 from hepgof.inference.result import Result, plain
-from hepgof.inputs.arrays import real_numbers
-from hepgof.inputs.reference import is_histogram
-from hepgof.inputs.sample import Sample, weights_of
 from hepgof.inputs.sorting import as_reference, own_reference
 from hepgof.model.base import Observation
-from hepgof.model.masking import Mask, inside
+from hepgof.model.masking import Mask
 from hepgof.model.views.projections import Projection
-from hepgof.studies.detector import DetectorCheck, check_detector
-from hepgof.studies.explain import Explanation, explanation_for
-from hepgof.studies.place import Place, place_in
+from hepgof.studies.detector import DetectorCheck
+from hepgof.studies.explain import Explanation
+from hepgof.studies.locating import Suspect
+from hepgof.studies.place import Place
 from hepgof.studies.stacks import Estimate, Stack, plot_bins, stacks_for
 from hepgof.studies.systematics import Ranking, rank_nuisances
-from hepgof.studies.yields import latest, one_of_each, yield_table
-from hepgof.types import Array
+from hepgof.studies.yields import one_of_each, yield_table
 
 _PRINTED = 5  # nuisances
 
@@ -77,7 +74,7 @@ class Diagnosis:
         found = self.detector.gatherings if self.detector else ()
         if runs := dict.fromkeys(item.runs for item in found if item.runs):
             return Mask(runs=tuple(runs))
-        if self.place is None or not (self.place.bounds or self.place.region):
+        if self.place is None or not (self.place.bounds or len(self.result.by_region) > 1):
             return None
         return Mask(self.place.bounds, self.place.region or None)
 
@@ -136,77 +133,27 @@ def diagnose(
         data: The data that were tested.
         reference: The `Calibration` that tested them. A reference will do if the methods were the default,
             and a datacard or a workspace is its own.
-        identities: Columns that name each data event, such as {"run": ..., "lumi": ..., "event": ...}.
+        identities: Columns that name each data event, such as {"run": ..., "lumi": ..., "event": ...}. With
+            named regions, these and the next two arguments are by region, as the data are.
         spectators: Columns that only the data have, such as a trigger bit or the number of vertices.
-        bins: More columns to stack, each with its edges, a number of bins, or None.
         events: The data's events, where `data` are their histogram and there are identities or spectators.
+        bins: More columns to stack, each with its edges, a number of bins, or None.
     """
     calibration = reference
     if not isinstance(reference, Calibration):
         stated = as_reference(own_reference(data) if reference is None else reference, data)
         calibration = prepare(stated, None, result.toys, result.seed or 0)
-    model, bins = calibration.model, bins or {}
-    for name in bins.keys() - set(model.labels) if model.labels else ():
-        raise HepgofError(f"bins names the unknown column {name!r}; {suggest(name, model.labels)}")
-    explanation = explanation_for(result, data, calibration, None if is_histogram(data) else identities)
+    model, suspect = calibration.model, Suspect.of(result, data, calibration, events, identities, spectators)
     observation = model.observe(data) if model.auxiliary.names else None
-    unbinned = explanation if model.labels and not is_histogram(data) else None
-    place = _box(result, unbinned) if unbinned else None
-    columns = {"": _leading(unbinned, place)} if unbinned and place else {}
-    stacks = stacks_for(model, plot_bins(columns, bins), data, _fitted(result, observation))
-    if place is None:
-        places = [place_in(stack) for stack in latest(stacks) if stack.role == "search"]
-        place = max(places, key=lambda place: place.deviance, default=None)
-    detector = None
-    if place is not None and place.bounds and (identities or spectators):
-        if events is None and unbinned is None:
-            raise HepgofError("identities and spectators belong to events; give the histogram's as events=")
-        sample = unbinned.data if unbinned else Sample(events)
-        given = (_per_event(columns or {}, len(sample)) for columns in (identities, spectators))
-        detector = check_detector(inside(sample, place.bounds), place.excess, *given)
-    ranking = observation and _ranking(result, data, calibration, observation)
-    return Diagnosis(
-        result,
-        place,
-        detector,
-        ranking,
-        tuple(stacks),
-        explanation,
-        _close_up(unbinned, place) if unbinned and place else None,
+    worst = sorted(result.by_region, key=lambda name: (name != result.region, result.by_region[name].pvalue))
+    binner = plot_bins(model, bins or {}, worst, {suspect.region: suspect.leading()})
+    stacks = stacks_for(model, binner, data, _fitted(result, observation))
+    place = suspect.place(stacks)
+    detector, ranking = (
+        place and suspect.detector(place),
+        observation and _ranking(result, data, calibration, observation),
     )
-
-
-def _box(result: Result, explanation: Explanation) -> Place:
-    """In the features or, where a histogram of a spectator fired, in that."""
-    windows = [
-        explanation.windows[name] for name in result.details.get("axes", ()) if name in explanation.windows
-    ]
-    return Place.of("", next(iter(windows), explanation.region))
-
-
-def _leading(explanation: Explanation, place: Place) -> list[str]:
-    """The columns that show the place best."""
-    ranked = explanation.ranking or explanation.features
-    first = [
-        *list(place.bounds)[:1],
-        *list(explanation.windows)[:1],
-        *place.bounds,
-        *ranked,
-        *explanation.spectators,
-    ]
-    return list(dict.fromkeys(first))
-
-
-def _close_up(explanation: Explanation, place: Place) -> Projection | None:
-    if len(place.bounds) < 2:
-        return None
-    name, *others = place.bounds
-    bounds = {other: place.bounds[other] for other in others}
-    data, simulated = (
-        sample[inside(sample, bounds)] for sample in (explanation.data, explanation.prediction)
-    )
-    x, y = (sample.values[:, sample.index(name)] for sample in (data, simulated))
-    return Projection.of(name, x, y, weights_of(simulated)) if weights_of(simulated).sum() > 0 else None
+    return Diagnosis(result, place, detector, ranking, tuple(stacks), suspect.explanation, suspect.close_up())
 
 
 def _fitted(result: Result, observation: Observation | None) -> Estimate | None:
@@ -219,32 +166,18 @@ def _fitted(result: Result, observation: Observation | None) -> Estimate | None:
     return Estimate(values, np.array(result.health["correlations"]) * np.outer(errors, errors))
 
 
-def _per_event(columns: Mapping[str, Any], count: int) -> dict[str, Array]:
-    found = {}
-    for name, column in columns.items():
-        values = np.asarray(column)
-        found[name] = values if values.dtype.kind in "iu" else real_numbers(column, f"the column {name!r}")
-        if found[name].shape != (count,):
-            raise HepgofError(f"the column {name!r} has shape {values.shape}, but there are {count} events")
-    return found
-
-
 def _ranking(result: Result, data: Any, calibration: Calibration, observation: Observation) -> Ranking | None:
     if result.fired is None:  # events where the simulation has none, which no nuisance changes
         return None
-    suited = replace(calibration, methods=suited_to(data, calibration.reference, calibration.methods))
+    methods = applied(suited_to(data, calibration.reference, calibration.methods), observation.model)
     name, key = result.fired
-    if name not in suited.names:
+    if name not in methods:
         raise HepgofError(
             f"the result is of {name}, which is no default method; give diagnose its Calibration"
         )
-    k, channels = suited.names.index(name), result.by_method[name].by_channel
     if observation.model is calibration.model and "statistics" in vars(calibration):
-        statistic = calibration.statistics[k]
+        statistic = calibration.statistics[list(methods).index(name)]
     else:
-        statistic = (
-            applied(suited.methods, observation.model)[name]
-            .tuned(observation.model, spare_toys)
-            .freeze(observation.model)
-        )
+        statistic = methods[name].tuned(observation.model, spare_toys).freeze(observation.model)
+    channels = result.by_method[name].by_channel
     return rank_nuisances(channels[key], statistic, list(channels).index(key), observation)

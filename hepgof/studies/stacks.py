@@ -1,15 +1,17 @@
 """Each process's yields before and after the fit: as stacked histograms, and as a table."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from hepgof.errors import HepgofError, suggest
 from hepgof.inputs.histogram import Histogram
 from hepgof.model.auxiliary.composition import controls
 from hepgof.model.base import Model
+from hepgof.model.regions.naming import columns_in
 from hepgof.model.views.composition import Binner, Composition
 from hepgof.model.views.projections import plot_edges
 from hepgof.numerics.likelihood import invert
@@ -18,6 +20,9 @@ from hepgof.types import Array
 
 UNNAMED = "prediction"  # what a sample without processes is called
 _MOST_COLUMNS = 2  # of a region, that get stacks unasked
+_MOST_SEARCHED = 8  # of a counted region, among which its place is sought
+_MOST_BLIND = 10
+_MOST_REGIONS = 30  # that get them; the others are one bin each
 _STEP = 1e-3  # of an error, for derivatives
 _MOST_DIRECTIONS = 200  # beyond so many parameters, as many random ones give each error to 5%
 
@@ -47,7 +52,7 @@ class Stack:
     """One quantity in one region. Each array has the underflow first and the overflow last.
 
     Attributes:
-        role: "search", "control" or "validation".
+        role: "search", "predicted", "control" or "validation".
         fitted: Whether the nuisances are fitted to the data, or as they were stated.
         name: The quantity's. Several axes are unrolled into one, named "Bin".
         labels: A text for each bin, if they have any.
@@ -80,6 +85,11 @@ class Stack:
         return np.sum([np.zeros(len(self.error)), *self.processes.values()], axis=0)
 
     @property
+    def tested(self) -> bool:
+        """Whether its region counts in the global p-value."""
+        return self.role in ("search", "predicted")
+
+    @property
     def observed(self) -> int | None:
         """The number of data events."""
         return None if self.data is None else round(np.nansum(self.data))
@@ -94,26 +104,60 @@ class Stack:
 def stacks_for(model: Model, binner: Binner, data: Any = None, fitted: Estimate | None = None) -> list[Stack]:
     """Every region's stacks before the fit and, given one, after it. Without data, only control data show."""
     center, precision = model.auxiliary.stated()
-    parts = [*model.compositions(data, binner), *controls(model.auxiliary)]
     estimates = {False: Estimate(center, invert(precision))} | ({True: fitted} if fitted else {})
-    return [
-        stack for part in parts for after, own in estimates.items() for stack in stacks_of(part, own, after)
+
+    def each(parts: Iterable[Composition]) -> Iterator[Stack]:
+        return (
+            stack
+            for part in parts
+            for after, own in estimates.items()
+            for stack in stacks_of(part, own, after)
+        )
+
+    found = [
+        replace(stack, role=model.roles[stack.region].name) if stack.region in model.roles else stack
+        for stack in each(model.compositions(data, binner))
+        if stack.region not in model.reference.masked
     ]
+    return [*found, *each(controls(model.auxiliary))]
 
 
 def blind_stacks(model: Model, bins: Mapping[str, Any] | None = None) -> list[Stack]:
     """The prediction before any fit, and the data of control regions."""
-    return stacks_for(
-        model, plot_bins({"": model.labels}, dict.fromkeys(model.labels[:10]) | dict(bins or {}))
-    )
+    return stacks_for(model, plot_bins(model, dict.fromkeys(model.labels[:_MOST_BLIND]) | dict(bins or {})))
 
 
-def plot_bins(columns: Mapping[str, Sequence[str]], stated: Mapping[str, Any]) -> Binner:
-    """Bins for the first few of each region's columns, and for those whose bins are `stated`."""
+def plot_bins(
+    model: Model,
+    stated: Mapping[str, Any],
+    order: Sequence[str] = (),
+    leading: Mapping[str, Sequence[str]] | None = None,
+) -> Binner:
+    """Bins for the `stated` columns and for the first few, in the first regions of an `order`.
+
+    Args:
+        leading: For some regions, the columns that go before the features. One with none gets more features.
+    """
+    roles, names = model.roles, list(order or model.roles) or [""]
+    leading = leading or {}
+    others = [name for name in names if name in roles and not roles[name].tested]
+    columns = {
+        name: columns_in(model.reference, name) for name in (*names[:_MOST_REGIONS], *others[:_MOST_REGIONS])
+    }
+    known = dict.fromkeys(name for own in columns.values() for name in own)
+    for name in stated.keys() - known if known and len(names) <= _MOST_REGIONS else ():
+        raise HepgofError(f"bins names the unknown column {name!r}; {suggest(name, known)}")
+    for region, own in columns.items():
+        first = list(dict.fromkeys([*leading.get(region, ()), *own]))
+        most = _MOST_SEARCHED if region in leading and not leading[region] else _MOST_COLUMNS
+        columns[region] = [*first[:most], *stated]
 
     def edges(region: str, name: str, data: Array, simulated: Array, expected: float) -> Array | None:
-        wanted = region in columns and (name in stated or name in columns[region][:_MOST_COLUMNS])
-        return plot_edges(data, simulated, expected, stated.get(name)) if wanted else None
+        if name not in columns.get(region, ()):
+            return None
+        found = plot_edges(data, simulated, expected, stated.get(name))
+        digits = 1 - int(np.floor(np.log10(np.diff(found).min() / 2)))  # a place is named by these edges
+        return found if np.ndim(stated.get(name)) else np.round(found, digits)
 
     return edges
 

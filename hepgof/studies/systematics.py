@@ -34,6 +34,10 @@ class Impact:
     fixed: tuple[float, float] | None
     freed: tuple[float, float] | None
 
+    def change(self, significance: float) -> float:
+        """How far either takes Z from this one."""
+        return max((abs(part[1] - significance) for part in (self.fixed, self.freed) if part), default=0)
+
 
 @dataclass(frozen=True)
 class Ranking:
@@ -62,6 +66,11 @@ class Ranking:
         if names:
             return f"It may be. The discrepancy goes without the constraint on {' or '.join(names[:3])}."
         return "No sign of it. The discrepancy stays, whichever of these nuisances is freed."
+
+    @property
+    def matters(self) -> bool:
+        """Whether any nuisance moves Z by half a sigma."""
+        return any(item.change(self.tested[1]) > 0.5 for item in self.impacts)
 
     @property
     def caption(self) -> str:
@@ -133,9 +142,7 @@ def rank_nuisances(
         fixed[k, k] += _FIXED * max(1 / (variance or 1), row[k])
         freed = outcome(precision - np.outer(row, row) / row[k]) if row[k] > 0 else None
         impacts.append(Impact(auxiliary.names[k], outcome(fixed), freed))
-    impacts.sort(
-        key=lambda i: -max((abs(part[1] - tested[1]) for part in (i.fixed, i.freed) if part), default=0)
-    )
+    impacts.sort(key=lambda item: -item.change(tested[1]))
     return Ranking(local.method, tested, tuple(impacts), len(ranked))
 
 

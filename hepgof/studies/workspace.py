@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,8 @@ def to_workspace(
 ) -> dict[str, Any]:
     """HistFactory JSON, with a channel for each histogram and control region, and a sample for each process.
 
+    Validation regions are left out. A workspace comes back as it was given, with these observations.
+
     Each nuisance has its exact effect at ±1σ, and pyhf's interpolation elsewhere. The simulation's own error
     is a `staterror`, whose Gaussian is right for bins of many simulated events. A datacard's Poisson
     constraints become Gaussian too.
@@ -42,13 +45,18 @@ def to_workspace(
     model = model or build_model(as_reference(reference, data), 0)
     used: list[str] = []
     parts = list(model.compositions(data, _binner(bins, used)))
-    if not parts:
+    described = {name for part in parts for name in part.regions.parts}
+    if not parts or model.roles.keys() - described:
         raise HepgofError("a distribution has no binned model; give its bin contents as a histogram")
     if bins and not used:
         raise HepgofError(f"bins names {next(iter(bins))!r}, which is no column of simulated events")
     if parts[0].workspace is not None:
         return _observed(copy.deepcopy(dict(parts[0].workspace)), parts[0])
-    parts = [part for part in (*parts, *controls(model.auxiliary)) if part.role != "validation"]
+    unfitted = {name for name, role in model.roles.items() if not (role.fitted or role.tested)}
+    parts = [
+        *(_without(part, unfitted | set(model.reference.masked)) for part in parts),
+        *controls(model.auxiliary),
+    ]
     processes = {name for part in parts for name in part.processes}
     if signal is not None and signal not in processes:
         raise HepgofError(f"there is no process {signal!r}; {suggest(signal, filter(None, processes))}")
@@ -77,6 +85,13 @@ def _binner(bins: Mapping[str, Any] | None, used: list[str]) -> Binner:
         return np.array(stated[name], float) if name in stated else None
 
     return edges
+
+
+def _without(part: Composition, regions: set[str]) -> Composition:
+    """With nothing in those regions, which then get no channel."""
+    kept = np.concatenate([np.full(own.values.size, name not in regions) for name, own, _ in part.regions])
+    data = None if part.data is None else np.where(kept, part.data, np.nan)
+    return replace(part, contents=lambda nu: part.contents(nu) * kept, data=data)
 
 
 def _observed(workspace: dict[str, Any], part: Composition) -> dict[str, Any]:

@@ -53,7 +53,7 @@ def test_masked_runs_take_their_luminosity_along(rng):
     [
         ({}, "nothing to mask"),
         ({"window": {"x0": (2, 1)}}, "the lower first"),
-        ({"window": {"y": (1, 2)}}, "no column 'y'"),
+        ({"window": {"y": (1, 2)}}, "no column or axis 'y'"),
         ({"window": {"x0": (None, None)}}, "leaves no data event"),
         ({"runs": [4]}, "needs the data's run numbers"),
         ({"runs": [4], "identities": {"run": np.full(50, 5)}}, "no event of run 4"),
@@ -64,3 +64,13 @@ def test_masked_runs_take_their_luminosity_along(rng):
 def test_a_mask_that_cannot_be_meant_is_refused(rng, settings, message):
     with pytest.raises(hepgof.HepgofError, match=message):
         hepgof.masked(rng.normal(size=50), Reference(rng.normal(size=500), expected=50), **settings)
+
+
+def test_regions_lose_their_runs_under_one_rate(rng):
+    regions = {name: Reference(rng.normal(size=3000), expected=300) for name in "ab"}
+    data = {name: rng.normal(size=300) for name in "ab"}
+    runs = {"a": {"run": np.repeat([1, 2, 3], 100)}, "b": {"run": np.repeat([1, 3], 150)}}
+    result = g2(*hepgof.masked(data, Reference(regions), runs=[2], identities=runs), hepgof.Deviance(3))
+    counts = [(own.observed, own.expected) for own in result.by_region.values()]
+    assert counts == [(200, pytest.approx(250)), (300, pytest.approx(250))]
+    assert list(result.nuisances) == ["luminosity left"]

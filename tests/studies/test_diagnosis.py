@@ -165,3 +165,41 @@ def test_columns_of_other_events_are_refused(rng):
         diagnosed(
             x, Reference(rng.normal(size=3000), size=300), hepgof.Deviance(), spectators={"voltage": x[1:]}
         )
+
+
+def classes(rng, count):
+    return {"jets": rng.geometric(0.3, count).clip(max=14), "ht": rng.exponential(100, count)}
+
+
+@pytest.mark.parametrize("jets", [2, 12])
+def test_the_place_and_the_run_are_named_in_a_searched_and_in_a_counted_class(rng, jets):
+    reference = Reference(
+        {
+            "ee": Reference(classes(rng, 10_000), expected=1000, split_by="jets"),
+            "mumu": Reference({"mass": rng.normal(size=2000)}, expected=200),
+            "side": Reference(Histogram([100, 50]), exact=True),
+        },
+        nuisances=[Nuisance("lumi", norm=0.02)],
+        fit_in=["ee", "mumu"],
+        test_in=["ee", "mumu"],
+    )
+    fault = {"jets": np.full(50, jets), "ht": rng.uniform(150, 160, 50)}
+    ee = {name: np.append(values, fault[name]) for name, values in classes(rng, 1000).items()}
+    data = {"ee": ee, "mumu": {"mass": rng.normal(size=200)}, "side": Histogram([95, 60])}
+    runs = {
+        "ee": {"run": np.append(rng.integers(20, size=1000), [7] * 50)},
+        "mumu": {"run": rng.integers(20, size=200)},
+    }
+    found = diagnosed(data, reference, hepgof.Deviance(), identities=runs)
+    low, high = found.place.bounds["ht"]
+    assert found.place.region == f"ee: jets={jets}" and 100 < low < 153 and 157 < high < 220
+    assert found.detector.gatherings[0].selection == "run 7"
+    assert {stack.role for stack in found.stacks if stack.region == "side"} == {"validation"}
+    assert sum(stack.total[0] for stack in found.yields if not stack.fitted) == pytest.approx(1350)
+    window = (ee["jets"] == jets) & (ee["ht"] >= low) & (ee["ht"] < high)
+    assert found.place.observed == window.sum()
+    left, _ = hepgof.masked(data, reference, window=found.place.bounds, region=found.place.region)
+    assert (len(left["ee"]), len(left["mumu"])) == (1050 - window.sum(), 200)
+    assert hepgof.masked(data, reference, region="mumu")[1].masked == ("mumu",)
+    channels = [channel["name"] for channel in hepgof.to_workspace(reference, data)["channels"]]
+    assert len(channels) == 15 and "side" not in channels

@@ -5,35 +5,33 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from hepgof.inputs.histogram import Histogram
-from hepgof.model.bins.bin_layout import BinLayout
+from hepgof.inputs.sample import Sample
 from hepgof.model.regions.small import SMALL
+from hepgof.model.views.composing import in_columns
 from hepgof.model.views.composition import Binner, Composition
 from hepgof.types import Array
 
-_ROLES = {"predicted": "search"}  # for a plot, a region that is tested is a search
-
 
 def compositions(model: Any, data: Mapping[str, Any], binner: Binner) -> Iterator[Composition]:
-    """A small region is one bin. Without `data`, which are by member, they are blind."""
+    """Without `data`, which are by member, they are blind."""
 
     def placed(own: Composition, name: str, place: Array) -> Composition:
-        role = model.roles[name].name
         refined = own.refined and partial(_at, own.refined, place)
         own = replace(own, contents=partial(_at, own.contents, place), refined=refined)
-        return replace(own.renamed(name), role=_ROLES.get(role, role))
+        return replace(own.renamed(name), role=model.roles[name].name)
 
     for name, region in model.regions().items():
         for own in region.model.compositions(data.get(name), partial(_in_region, binner, name)):
             yield placed(own, name, model.places[name])
-    one = BinLayout.of(Histogram(np.zeros(1)))
+    references = {part.name: part.reference for part in model.parts}
     for small in model.small.regions:
-        parts, count = small.parts, data[SMALL][small.name].sum(keepdims=True) if data else None
-        variances = parts.nominal.variances.sum(axis=1, keepdims=True) * (not small.exact)
-        own = Composition(one, parts.processes, partial(_summed, parts.contents), variances, count)
-        yield placed(own, small.name, model.places[SMALL])
+        name, simulation = small.name, small.simulation
+        x = Sample(data[name]).aligned(simulation.sample, "the data").values if data else None
+        edges: Binner = partial(_in_region, binner, name) if simulation.expected > 0 else lambda *_: None
+        for _, own in in_columns(
+            references.get(name, model.reference), simulation, model.small.names, x, edges
+        ):
+            yield placed(replace(own, size=None), name, model.places[SMALL])
 
 
 def _in_region(binner: Binner, region: str, _: str, *arguments: Any) -> Array | None:
@@ -42,7 +40,3 @@ def _in_region(binner: Binner, region: str, _: str, *arguments: Any) -> Array | 
 
 def _at(contents: Callable[[Array], Array], place: Array, nu: Array) -> Array:
     return contents(nu[place])
-
-
-def _summed(contents: Callable[[Array], Array], nu: Array) -> Array:
-    return contents(nu).sum(axis=1, keepdims=True)

@@ -1,18 +1,21 @@
 """The `Composition` of histograms, and of events in bins."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from hepgof.inputs.histogram import Histogram
 from hepgof.inputs.reference import Reference
+from hepgof.inputs.simulation import Simulation
 from hepgof.model.bins.bin_layout import BinLayout
-from hepgof.model.bins.by_process import ByProcess
+from hepgof.model.bins.binning import Grid
+from hepgof.model.bins.by_process import ByProcess, of_simulation
 from hepgof.model.bins.prediction import Prediction
 from hepgof.model.bins.reading import histogram_sums
-from hepgof.model.views.composition import Composition
+from hepgof.model.views.composition import Binner, Composition
 from hepgof.types import Array
 
 
@@ -23,6 +26,22 @@ def composed(parts: ByProcess, reference: Reference) -> Composition:
     return Composition(
         parts.regions, parts.processes, parts.contents, variances, None, reference.size, stated
     )
+
+
+def in_columns(
+    reference: Reference, simulation: Simulation, names: Sequence[str], data: Array | None, binner: Binner
+) -> Iterator[tuple[Grid, Composition]]:
+    """Events in each column that `binner` gives edges; if it gives none, in a single bin."""
+    x, grids = simulation.sample.values, []
+    for j, name in enumerate(simulation.sample.labels):
+        edges = binner("", name, (x[:0] if data is None else data)[:, j], x[:, j], simulation.expected)
+        if edges is not None:
+            bins = Histogram(np.zeros(len(edges) + 1), edges=edges, names=name, flow=[(True, True)])
+            grids.append(Grid({j: edges}, bins))
+    for grid in grids or [Grid({}, Histogram(np.zeros(1)))]:
+        regions = BinLayout.of(grid.histogram)
+        counts = None if data is None else 1.0 * np.bincount(grid(data), minlength=len(regions))
+        yield grid, replace(composed(of_simulation(simulation, names, regions, grid), reference), data=counts)
 
 
 def of_templates(names: Sequence[str], reference: Reference, prediction: Prediction) -> Composition:

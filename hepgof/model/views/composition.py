@@ -22,7 +22,7 @@ class Composition:
     data: Array | None = None  # NaN in bins that are not tested
     size: float | None = None  # the yield, where only the shape is predicted
     normalised: bool = False  # the nominal yield is stated, and so has no statistical error
-    role: str = "search"  # or "control" or "validation"
+    role: str = "search"  # or that of a `Role`
     refined: Callable[[Array], Array] | None = None  # `contents` from single events: slower, and more exact
     workspace: Mapping[str, Any] | None = None  # the pyhf workspace that it was read from
     poi: str = ""  # the parameter that scales its signal
