@@ -15,7 +15,7 @@ from hepgof.errors import HepgofError, suggest
 from hepgof.inference.calibration import Calibration, calibrate, prepare
 from hepgof.inference.result import Result
 from hepgof.model.masking import Mask
-from hepgof.studies.diagnosis import Diagnosis, diagnose
+from hepgof.studies.diagnosis import Diagnosis, diagnosed
 from hepgof.studies.sensitivity import Sensitivity, sensitivity
 from hepgof.studies.workspace import to_workspace
 
@@ -26,7 +26,7 @@ def diagnosis_of(inputs: Inputs, calibration: Calibration, result: Result) -> Di
     """Of the search region's data."""
     if inputs.by_process is not inputs.reference:
         calibration = replace(calibration, reference=inputs.by_process, thrown=None)
-    return diagnose(result, inputs.data, calibration, **inputs.about_data)
+    return diagnosed(result, inputs.data, calibration, **inputs.about_data)
 
 
 def expected(
@@ -64,7 +64,7 @@ def rest_of(
             data, executor=extraction.executor, progress=progress, max_significance=limit
         )
     result = replace(result, notes=(mask.note, *result.notes))
-    return diagnose(result, data, calibration, **about), calibration
+    return diagnosed(result, data, calibration, **about), calibration
 
 
 def what_is_left(output: Path, config: Path, made_for: str, diagnosis: Diagnosis) -> list[str]:

@@ -57,7 +57,7 @@ class RegionInputs(Inputs):
             about[key] = {
                 name: {k: column[own] for k, column in about[key].items()} for name, own in rows.items()
             }
-        return about
+        return about | {"events": {name: self._part(name, events) for name in self.config.regions} or None}
 
     @property
     def takes_recommended(self) -> bool:

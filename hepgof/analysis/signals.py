@@ -74,12 +74,19 @@ def including(inputs: Inputs, name: str) -> Inputs:
         return _changed(
             inputs, templates=templates.model_copy(update={"processes": [*templates.processes, name]})
         )
-    if name not in config.signals or config.expected or config.shape_only:
+    scaled = config.expected or config.shape_only or any(own.expected for own in config.regions.values())
+    if name not in config.signals or scaled:
         raise HepgofError(
             f"the signal {name!r} needs a yield beside the other processes': list it under signals, and give "
             "each a weight or a cross_section in place of expected or shape_only"
         )
-    return _changed(inputs, simulation=config.simulation | {name: config.signals[name]})
+    backgrounds = {  # the signal is not to be subtracted from a sideband
+        key: own.model_copy(update={"subtract": list(config.simulation)}) if own.subtract is None else own
+        for key, own in config.backgrounds.items()
+    }
+    return _changed(
+        inputs, simulation=config.simulation | {name: config.signals[name]}, backgrounds=backgrounds
+    )
 
 
 def _changed(inputs: Inputs, **keys: Any) -> Inputs:

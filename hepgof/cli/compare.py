@@ -131,16 +131,16 @@ def compare(
         say(announcement(result))
     with bar_after_stages(progress_bar, "Following the tail") as progress:
         result = calibration.follow(result, observed, progress=progress, max_significance=limit)
-    from hepgof.studies.diagnosis import diagnose
+    from hepgof.studies.diagnosis import diagnosed
 
     result = replace(result, notes=(*notes, *result.notes))
-    diagnosis, hint = diagnose(result, observed, calibration, **about), []
+    diagnosis, hint = diagnosed(result, observed, calibration, **about), []
     if mask is None and diagnosis.is_discrepant and diagnosis.mask:
         hint = [f"To test the rest, add {shlex.join(diagnosis.mask.options)}"]
     if as_json:
         print(json.dumps(diagnosis.to_dict(), allow_nan=False))
     else:
-        tested = diagnosis.explanation and "Features: " + ", ".join(diagnosis.explanation.features)
+        tested = about and diagnosis.explanation and "Features: " + ", ".join(diagnosis.explanation.features)
         lines = result, tested, str(diagnosis), *(f"What is left? {line}" for line in hint)
         print(*filter(None, lines), sep="\n")
     if output is not None:

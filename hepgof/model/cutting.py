@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from hepgof.errors import HepgofError
+from hepgof.inputs.histogram import Histogram
 from hepgof.inputs.nuisance import Nuisance
-from hepgof.inputs.partners import partners
+from hepgof.inputs.partners import paired_ids
 from hepgof.inputs.reference import Reference, processes_in
 from hepgof.inputs.sample import Sample, weights_of
 from hepgof.model.bins.bin_layout import BinLayout
@@ -34,12 +35,12 @@ def outside(sample: Sample, window: Window) -> Array:
     return ~inside(sample, window) | (not window)
 
 
-def without_events(reference: Reference, window: Window, count: int, share: float, floats: bool) -> Reference:
+def without_events(reference: Reference, window: Window, count: int, share: float) -> Reference:
     """Each varied event is cut by its own values. A stated yield goes into the weights before the cut.
 
     Args:
         count: The data events that are left.
-        share: Of the luminosity. If it `floats`, that is where it starts.
+        share: Of the luminosity.
     """
     parts, nominal = processes_in(reference.source), simulated(reference)
     total = sum(weights_of(p.events).sum() * p.scale for p in parts) or weights_of(nominal[""]).sum()
@@ -49,8 +50,7 @@ def without_events(reference: Reference, window: Window, count: int, share: floa
         own, ids = nominal[process], events.ids
         weights = weights_of(events) * (weights_of(own).mean() if events.weights is None and len(own) else 1)
         if own.ids is None and any(n.has_shape for n in reference.nuisances):  # the cut would part pairs
-            ids = np.arange(len(events)) + len(own) * (events is not own)
-            ids = ids if events is own else np.where((rows := partners(own, events)) < 0, ids, rows)
+            ids = paired_ids(own, events)
         named = Sample(events, weights * factor, ids=ids, names=own.names)
         return named[outside(named, window)].released()
 
@@ -60,11 +60,32 @@ def without_events(reference: Reference, window: Window, count: int, share: floa
         return None if varied is None else cut(varied, "")
 
     nuisances = [replace(n, up=side(n.up), down=side(n.down)) for n in reference.nuisances]
-    if floats and reference.size is None:
-        nuisances.append(Nuisance(LUMINOSITY, norm=1.0, processes=[p.name for p in parts] or None, free=True))
     source = [replace(part, events=cut(part.events, part.name)) for part in parts] or cut(nominal[""], "")
     size = None if reference.size is None else count
     return replace(reference, source=source, expected=None, size=size, nuisances=nuisances)
+
+
+def refilled(data: Any, reference: Reference, events: Sample, share: float) -> tuple[Histogram, Reference]:
+    """A histogram with flow bins of these events alone, and its processes at this share of the luminosity."""
+    bins = Histogram.of(data)
+    counts = np.bincount(Lattice.of(bins).index(events.select(bins.names).values), minlength=bins.values.size)
+    left = replace(bins, values=counts.reshape(bins.values.shape), variances=None)
+    source = [
+        replace(p, cross_section=p.scale * share, luminosity=1, sum_of_weights=1) for p in reference.source
+    ]
+    expected, size = (
+        reference.expected and reference.expected * share,
+        reference.size and round(left.values.sum()),
+    )
+    return left, replace(reference, source=source, expected=expected, size=size)
+
+
+def with_free_rate(reference: Reference) -> Reference:
+    """With a free factor on all its processes, those from data too, unless only its shape is tested."""
+    rate = Nuisance(
+        LUMINOSITY, norm=1.0, processes=[p.name for p in processes_in(reference.source)] or None, free=True
+    )
+    return reference if reference.size else replace(reference, nuisances=(*reference.nuisances, rate))
 
 
 def without_region(reference: Reference, region: str) -> Reference:

@@ -9,11 +9,19 @@ from typing import Any
 import numpy as np
 
 from hepgof.errors import HepgofError, suggest
-from hepgof.inputs.reference import Reference
+from hepgof.inputs.reference import Reference, processes_in
 from hepgof.inputs.regions import in_region
 from hepgof.inputs.roles import run_among
+from hepgof.inputs.sample import Sample
 from hepgof.inputs.sorting import as_reference
-from hepgof.model.cutting import outside, without_bins, without_events, without_region
+from hepgof.model.cutting import (
+    outside,
+    refilled,
+    with_free_rate,
+    without_bins,
+    without_events,
+    without_region,
+)
 from hepgof.model.regions.naming import Window, by_region, events_in, origin_of, simulated
 from hepgof.model.regions.parts import stated_regions
 from hepgof.types import Array
@@ -34,7 +42,7 @@ def masked(
     """The data and the reference that are left, as the first arguments of `goodness_of_fit`.
 
     A mask that was chosen where the data disagree makes the rest agree a little better than it should.
-    Control regions stay as they are.
+    A `ControlRegion` stays as it is.
 
     Args:
         window: Columns or axes with their (low, high), such as a diagnosis's `place.bounds`. None is an open
@@ -103,51 +111,70 @@ class Mask:
     ) -> tuple[Any, Reference, dict[str, Any]]:
         """What is left of both, and of the arguments of `diagnose` that are `about` the data."""
         reference = as_reference(reference, data)
-        parent, within = (None, {}) if self.region is None else origin_of(reference, self.region)
-        if self.region is not None and not self.window and (parent or within):
+        if self.region is not None and any(origin_of(reference, self.region)) and not self.window:
             reference = without_region(reference, self.region)
         regions, given = dict(stated_regions(reference)), by_region(reference, data)
         columns = {key: by_region(reference, about[key], nested=True) for key in _COLUMNS if about.get(key)}
-        names, known, cuts = (
-            [name for name in regions if name in given and name not in reference.masked],
-            set[str](),
-            {},
-        )
-        for name in names:
-            region, acts = regions[name], parent in (None, name)
-            with in_region(name):
-                if (events := events_in(region, given[name])) is not None and simulated(region):
-                    known |= set(events.labels) if acts else set()
-                    acts = acts and bool(self.window) and self.window.keys() <= set(events.labels)
-                    cuts[name] = events, {**within, **self.window} if acts else {}
-                elif self.runs:
-                    raise HepgofError(
-                        "only simulated events can lose runs; fill histograms again without them"
-                    )
-                elif events is not None or simulated(region):
-                    raise HepgofError("a window takes simulated events, or a histogram as the data")
-                elif acts and (self.window or not name):
-                    given[name], regions[name], axes = without_bins(
-                        given[name], region, self.window, None if name else self.region
-                    )
-                    known |= axes
-        for key in self.window.keys() - known:
-            raise HepgofError(f"there is no column or axis {key!r} to mask; {suggest(key, sorted(known))}")
-        kept = {name: outside(*cut) for name, cut in cuts.items()}
+        filled = by_region(reference, about["events"]) if about.get("events") else {}
+        events, windows = self._windows(reference, regions, given, filled)
+        kept = {name: outside(own, windows.get(name, {})) for name, own in events.items()}
         before = sum(map(np.count_nonzero, kept.values()))
         kept = self._without_runs(kept, columns.get("identities", {}))
         if kept and not (after := sum(map(np.count_nonzero, kept.values()))):
             raise HepgofError("the mask leaves no data event")
-        for name, (events, window) in cuts.items():
-            given[name], share = events[kept[name]], self.luminosity or after / before
-            if window or self.runs:
-                with in_region(name):
-                    floats = bool(self.runs) and self.luminosity is None
-                    regions[name] = without_events(regions[name], window, len(given[name]), share, floats)
+        for name, rows in kept.items():
+            filled[name], share = events[name][rows], self.luminosity or after / before
+            with in_region(name):
+                if name not in windows:
+                    given[name], regions[name] = refilled(given[name], regions[name], filled[name], share)
+                else:
+                    given[name] = filled[name]
+                if name in windows and (windows[name] or self.runs):
+                    regions[name] = without_events(regions[name], windows[name], len(given[name]), share)
+            if self.runs and self.luminosity is None:
+                regions[name] = with_free_rate(regions[name])
             for own in (own for own in columns.values() if name in own):
-                own[name] = {key: np.asarray(column)[kept[name]] for key, column in own[name].items()}
-        about = {**about, **{key: own.get("", own) for key, own in columns.items()}}
+                own[name] = {key: np.asarray(column)[rows] for key, column in own[name].items()}
+        about = {
+            **about,
+            **{key: own.get("", own) or None for key, own in (columns | {"events": filled}).items()},
+        }
         return given.get("", given), regions.get("") or replace(reference, source=regions), about
+
+    def _windows(
+        self,
+        reference: Reference,
+        regions: dict[str, Reference],
+        given: dict[str, Any],
+        filled: Mapping[str, Sample],
+    ) -> tuple[dict[str, Sample], dict[str, Window]]:
+        """The data events that may be cut, and the window of each region of events. It masks bins in place.
+
+        Args:
+            filled: The events behind histograms, where they are known.
+        """
+        parent, within = (None, {}) if self.region is None else origin_of(reference, self.region)
+        events, windows, known = {}, dict[str, Window](), set[str]()
+        for name in (name for name in regions if name in given and name not in reference.masked):
+            region, acts = regions[name], parent in (None, name)
+            with in_region(name):
+                if (own := events_in(region, given[name])) is not None and simulated(region):
+                    known |= set(own.labels) if acts else set()
+                    acts = acts and bool(self.window) and self.window.keys() <= set(own.labels)
+                    events[name], windows[name] = own, {**within, **self.window} if acts else {}
+                    continue
+                if self.runs and not (name in filled and processes_in(region.source)):
+                    raise HepgofError("this reference cannot lose runs; fill its histograms without them")
+                events |= {name: filled[name]} if self.runs else {}
+                if acts and (self.window or (self.region is not None and not name and not within)):
+                    if own is not None or simulated(region):
+                        raise HepgofError("a window takes simulated events, or a histogram as the data")
+                    only = None if name else self.region
+                    given[name], regions[name], axes = without_bins(given[name], region, self.window, only)
+                    known |= axes
+        for key in self.window.keys() - known:
+            raise HepgofError(f"there is no column or axis {key!r} to mask; {suggest(key, sorted(known))}")
+        return events, windows
 
     def _without_runs(self, kept: dict[str, Array], identities: Mapping[str, Any]) -> dict[str, Array]:
         numbers = {}

@@ -39,6 +39,7 @@ class Diagnosis:
         stacks: Each region's processes in its bins or leading columns, before and after the fit.
         explanation: That of `explain`, where it adds to the place.
         close_up: For a place in several columns, the first of them with the bounds on the others applied.
+        failure: In a command, why there is nothing but the result.
     """
 
     result: Result
@@ -48,6 +49,7 @@ class Diagnosis:
     stacks: tuple[Stack, ...] = ()
     explanation: Explanation | None = None
     close_up: Projection | None = None
+    failure: str = ""
 
     @property
     def yields(self) -> list[Stack]:
@@ -63,7 +65,7 @@ class Diagnosis:
     def where(self) -> str:
         """The place, as a sentence."""
         if self.place is None:
-            return ""
+            return self.failure
         if not (self.is_discrepant or self.place.bounds):
             return "No place stands out."
         return f"{'There is' if self.is_discrepant else 'The largest fluctuation is'} {self.place}."
@@ -86,6 +88,7 @@ class Diagnosis:
         """The result's `to_dict` with `where`, `detector`, `systematics` and `yields`, for strict JSON."""
         parts = {"where": self.place, "detector": self.detector, "systematics": self.systematics}
         record: dict[str, Any] = {key: part and part.to_dict() for key, part in parts.items()}
+        record |= {"diagnosis_failure": self.failure} if self.failure else {}
         record["yields"] = [stack.to_dict() for stack in self.yields]
         if self.explanation is not None:
             record |= {"features": self.explanation.features, "explanation": self.explanation.to_dict()}
@@ -95,7 +98,7 @@ class Diagnosis:
         return f"<Diagnosis: {self.place}>"
 
     def __str__(self) -> str:
-        if not self.is_discrepant:
+        if self.failure or not self.is_discrepant:
             return self.where
         lines = [f"Where? {self.where}", "  That was chosen after looking, so it is no test."] * bool(
             self.place
@@ -154,6 +157,14 @@ def diagnose(
         observation and _ranking(result, data, calibration, observation),
     )
     return Diagnosis(result, place, detector, ranking, tuple(stacks), suspect.explanation, suspect.close_up())
+
+
+def diagnosed(result: Result, data: Any, calibration: Calibration, **about: Any) -> Diagnosis:
+    """For a command, which keeps its result even where that cannot be diagnosed, and says why."""
+    try:
+        return diagnose(result, data, calibration, **about)
+    except HepgofError as error:
+        return Diagnosis(result, failure=f"The result could not be diagnosed: {error}.")
 
 
 def _fitted(result: Result, observation: Observation | None) -> Estimate | None:

@@ -228,7 +228,7 @@ def explain(
     calibration = reference if isinstance(reference, Calibration) else None
     reference = calibration.reference if calibration else as_reference(reference, data)
     model = calibration.model if calibration else build_model(reference, result.seed or 0)
-    if model.has_regions:
+    if several := model.has_regions:
         if (region := result.region or result.details.get("region")) is None:
             raise HepgofError("this result names no region; explain the whole result or one of its by_region")
         result, (model, data) = result.by_region.get(region, result), model.alone(region, data)
@@ -236,7 +236,8 @@ def explain(
         identities = None if identities is None else identities.get(region)
     sides = model.comparison(data)
     sample, count = sides.data, round(weights_of(sides.data).sum())
-    if result.observed not in (None, count):
+    rounding = len(sample) / 2 if several and sides.edges else 0  # of observations that are not whole
+    if result.observed is not None and abs(result.observed - count) > rounding:
         raise HepgofError(f"the result is of {result.observed} events, but these data have {count}")
     if identities is None:
         identities = {} if sample.ids is None else {"id": sample.ids}

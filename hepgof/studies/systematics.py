@@ -120,6 +120,8 @@ def rank_nuisances(
     if not ranked or len(toys) < _FEWEST_TOYS or not np.ptp(toys):
         return None
 
+    statistic, channel = statistic.only(channel, 0.0)  # no threshold, so it keeps the channel's values
+
     def measure(precision: Array) -> list[float]:
         values = statistic(model.remeasured(batch, GaussianTerm(measured.center, precision[None])))
         parts = values.statistic, values.offset, values.scale

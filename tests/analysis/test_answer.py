@@ -7,6 +7,8 @@ import uproot
 from cards import write_card
 from ntuples import write
 
+from hepgof.analysis import Analysis
+
 PLAIN = {"toys": 60, "max_significance": "none"}
 CONFIG = PLAIN | {
     "data": "data.root",
@@ -61,6 +63,32 @@ def test_a_fault_is_placed_named_and_masked(faulty, cli):
     cli(*shlex.split(printed.partition("To test the rest: hepgof ")[2].splitlines()[0]))
     rest = stored(output / "masked")
     assert rest["pvalue"] > 0.05 and rest["observed"] < 950 and stored(output) == result
+
+
+def test_regions_in_bins_and_of_events_give_the_same_answers(faulty, cli):
+    regions = {
+        "low": {"cuts": "x < 1.5", "features": "x"},
+        "high": {"cuts": "x >= 1.5", "histogram": {"expression": "x", "edges": [1.5, 2, 2.5, 3.5, 4]}},
+    }
+    config = CONFIG | {
+        "regions": regions,
+        "histograms": {},
+        "methods": "Deviance",
+        "mask": {"runs": 7, "luminosity": 0.9},
+    }
+    faulty.write_text(json.dumps(config))
+    analysis = Analysis(faulty)
+    analysis.calibrate()
+    analysis.evaluate()
+    assert "region high at 2 ≤ x < 2.5" in analysis.answer and "--mask-runs=7" in analysis.answer
+    rest, run = (
+        analysis.mask().result,
+        uproot.open(faulty.parent / "data.root")["Events/run"].array(library="np"),
+    )
+    assert (rest.observed, rest.expected) == ((run != 7).sum(), pytest.approx(900)) and rest.pvalue > 0.02
+    assert analysis.sensitivity(yields=[100], trials=5)["peak"].outcomes[0].is_bound
+    channels = json.loads(analysis.workspace().read_text())["channels"]
+    assert [(own["name"], own["samples"][-1]["name"]) for own in channels] == [("low", "b"), ("high", "peak")]
 
 
 def test_sensitivity_and_the_workspace_need_no_data(faulty, cli):

@@ -159,6 +159,22 @@ def test_a_distribution_has_a_place_and_a_ranking(rng, binned):
     assert 1 < low < 1.5 < high < 2 and impact.freed[0] < found.result.statistic < impact.fixed[0]
 
 
+def test_observations_that_are_not_whole_have_a_place():
+    sample = {
+        "name": "b",
+        "data": [50.0] * 6,
+        "modifiers": [{"name": "n", "type": "normfactor", "data": None}],
+    }
+    counts = {"a": [50.4] * 6, "b": [50.4, 50.4, 120.4, 50.4, 50.4, 50.4]}
+    workspace = {
+        "channels": [{"name": name, "samples": [sample]} for name in counts],
+        "observations": [{"name": name, "data": values} for name, values in counts.items()],
+        "measurements": [{"name": "m", "config": {"poi": "n", "parameters": []}}],
+    }
+    place = diagnosed(workspace, Reference(workspace), hepgof.LocalScan()).place
+    assert (place.region, place.selection, place.observed) == ("b", "bin 2", 120)
+
+
 def test_columns_of_other_events_are_refused(rng):
     x = rng.normal(size=300) + 1
     with pytest.raises(hepgof.HepgofError, match="'voltage' has shape"):
