@@ -153,7 +153,7 @@ def diagnose(
     stacks = stacks_for(model, binner, data, _fitted(result, observation))
     place = suspect.place(stacks)
     detector, ranking = (
-        place and suspect.detector(place),
+        suspect.detector(place) if place else None,
         observation and _ranking(result, data, calibration, observation),
     )
     return Diagnosis(result, place, detector, ranking, tuple(stacks), suspect.explanation, suspect.close_up())

@@ -52,7 +52,9 @@ class Suspect:
         known = tested
         if tested is None and events is not None:
             known = Sample(by_region(reference, events)[parent])
-        given = [by_region(reference, own, nested=True).get(parent, {}) if own else {} for own in columns]
+        given: list[Mapping[str, Any]] = [
+            by_region(reference, own, nested=True).get(parent, {}) if own else {} for own in columns
+        ]
         if known is None and any(given):
             raise HepgofError("identities and spectators belong to events; give the histogram's as events=")
         identities, spectators = (_per_event(own, len(known or ())) for own in given)

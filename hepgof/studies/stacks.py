@@ -157,7 +157,7 @@ def plot_bins(
             return None
         found = plot_edges(data, simulated, expected, stated.get(name))
         digits = 1 - int(np.floor(np.log10(np.diff(found).min() / 2)))  # a place is named by these edges
-        return found if np.ndim(stated.get(name)) else np.round(found, digits)
+        return found if np.ndim(stated.get(name, 0)) else np.round(found, digits)
 
     return edges
 

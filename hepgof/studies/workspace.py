@@ -1,7 +1,7 @@
 """The binned model as a pyhf workspace, so that limits can be set there."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from hepgof.errors import HepgofError, suggest
 from hepgof.inference.calibration import Calibration
 from hepgof.inputs.sorting import as_reference
 from hepgof.model.auxiliary.composition import controls
+from hepgof.model.auxiliary.measurements import Auxiliary
 from hepgof.model.bins.binning import checked
 from hepgof.model.build import build_model
 from hepgof.model.views.composition import Binner, Composition
@@ -60,7 +61,7 @@ def to_workspace(
     processes = {name for part in parts for name in part.processes}
     if signal is not None and signal not in processes:
         raise HepgofError(f"there is no process {signal!r}; {suggest(signal, filter(None, processes))}")
-    writer = _Writer(model.auxiliary.names, *model.auxiliary.stated(), model.limits, signal)
+    writer = _Writer(model.auxiliary, model.limits, signal)
     channels, observations = zip(*(pair for part in parts for pair in writer.channels(part)), strict=True)
     config = {"poi": "mu" if signal else parts[0].poi, "parameters": list(writer.settings.values())}
     return {
@@ -105,10 +106,9 @@ def _observed(workspace: dict[str, Any], part: Composition) -> dict[str, Any]:
 class _Writer:
     """Correlated constraints become independent ones along the columns of their Cholesky factor."""
 
-    def __init__(
-        self, names: Sequence[str], center: Array, precision: Array, limits: Any, signal: str | None
-    ) -> None:
-        self.names, self.center, self.limits, self.signal = names, center, limits, signal
+    def __init__(self, auxiliary: Auxiliary, limits: Any, signal: str | None) -> None:
+        names, (self.center, precision) = auxiliary.names, auxiliary.stated()
+        self.names, self.rates, self.limits, self.signal = names, auxiliary.rates, limits, signal
         self.free = np.diag(precision) == 0
         covariance = invert(precision) + np.diag(1.0 * self.free)
         self.steps = np.linalg.cholesky(covariance).T if len(names) else covariance
@@ -135,6 +135,7 @@ class _Writer:
             for name, rows in places.items()
             for p in np.flatnonzero(nominal[:, rows].any(axis=1)).tolist()
         }
+        slopes: dict[tuple[str, int], Array] = {}
         for k, step in enumerate(self.steps):
             up, down = (
                 part.contents(origin + sign * step * (0.5 if self.free[k] else 1)) for sign in (1, -1)
@@ -143,7 +144,10 @@ class _Writer:
                 axis=1
             )
             for (name, p), own in modifiers.items():
-                if changed[p]:
+                if changed[p] and self.free[k] and self.names[k] in self.rates:
+                    slope = self._rate(k, own, *(v[p, places[name]] for v in (nominal, up, down)))
+                    slopes[name, k] = slopes.get((name, k), 0) + slope
+                elif changed[p]:
                     own += self._modifiers(k, origin[k], *(v[p, places[name]] for v in (nominal, up, down)))
         background = [name != self.signal for name in part.processes]
         asimov = part.contents(self.center)[background].sum(axis=0).clip(0)
@@ -153,6 +157,14 @@ class _Writer:
                 for (region, p), own in modifiers.items()
                 if region == name
             ]
+            for (region, k), slope in slopes.items():
+                if region == name and np.abs(slope).max() > _SAME * nominal[:, rows].max():
+                    rate = self.names[k]
+                    factor = {"name": rate, "type": "normfactor", "data": None}
+                    samples.append(
+                        {"name": f"change with {rate}", "data": slope.tolist(), "modifiers": [factor]}
+                    )
+                    samples.append({"name": f"offset of {rate}", "data": (-slope).tolist(), "modifiers": []})
             if (empty := nominal[background][:, rows].sum(axis=0) <= 0).any():
                 lacking = _EMPTY - nominal[background][:, rows].sum(axis=0)
                 samples.append({"name": "floor", "data": (lacking * empty).tolist(), "modifiers": []})
@@ -186,6 +198,17 @@ class _Writer:
             data = {"hi_data": up.tolist(), "lo_data": down.tolist()}
             found.append({"name": name, "type": "histosys", "data": data})
         return found
+
+    def _rate(self, k: int, modifiers: list[Modifier], nominal: Array, up: Array, down: Array) -> Array:
+        """Give a process the factor of a free rate, if it follows that, and return the rest of its slope.
+
+        A background from data has such a rest, where the rate scales what is subtracted from it.
+        """
+        high = float(np.exp(self.rates[self.names[k]] / 2))
+        slope, factor = (up - down) / (high - 1 / high), self._factor(k, 0, high, 1 / high, False)
+        if follows := np.abs(slope - nominal).sum() < np.abs(slope).sum():
+            modifiers.append(factor)
+        return slope - follows * nominal
 
     def _factor(self, k: int, origin: float, high: float, low: float, reshaped: bool) -> Modifier:
         """A free parameter must be one factor, or its logarithm, wherever it acts."""

@@ -50,6 +50,25 @@ def test_pyhf_fits_the_workspace_of_events_as_hepgof_fits_them(rng):
     )
 
 
+def test_a_free_rate_also_scales_what_a_background_from_data_subtracts():
+    rate, z, prompt, side = (
+        Nuisance("rate", norm=0.1, free=True),
+        np.array([80, 40]),
+        np.array([8, 1]),
+        np.array([50, 30]),
+    )
+    subtract = Reference([Process("Z", Histogram(prompt))], nuisances=[rate])
+    fakes = hepgof.DataBackground("fakes", Histogram(side), factor=0.5, subtract=subtract)
+    model = pyhf.Workspace(
+        hepgof.to_workspace(Reference([Process("Z", Histogram(z)), fakes], nuisances=[rate]))
+    ).model()
+    parameters = model.config.suggested_init()
+    parameters[model.config.par_slice("rate")] = [1.3]
+    assert model.expected_actualdata(parameters) == pytest.approx(
+        1.3 * z + 0.5 * (side - 1.3 * prompt), rel=2e-3
+    )
+
+
 def test_a_signal_gets_the_limit_of_the_same_model_in_pyhf():
     signal, background = [5.0, 10.0], [50.0, 60.0]
     processes = [Process("s", Histogram(signal)), Process("b", Histogram(background))]

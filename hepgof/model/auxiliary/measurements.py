@@ -32,7 +32,7 @@ class Auxiliary:
     costs: tuple[dict[str, Any], ...] = ()  # the fits of the user's cost functions
     starts: bool = False  # the free parameters' values are only where a fit starts
     unranked: frozenset[str] = frozenset()  # those that are no systematic: a function's own, or a bin's error
-    rates: dict[str, float] = field(default_factory=dict)  # the norm of each that is only a free rate
+    rates: dict[str, float] = field(default_factory=dict)  # the norm of each free rate
 
     def observed(self) -> GaussianTerm:
         """The constraint on the real data."""
@@ -171,10 +171,9 @@ def fit_auxiliary(reference: Reference, more: Sequence[Nuisance] = ()) -> Auxili
 
 
 def _free_rates(nuisances: Sequence[Nuisance]) -> dict[str, float]:
-    norms: dict[str, set[float | None]] = {n.name: set() for n in nuisances if n.free}
-    for nuisance in (n for n in nuisances if n.name in norms):
-        norms[nuisance.name].add(None if nuisance.has_shape else nuisance.norm)
-    return {name: float(norm) for name, (norm, *others) in norms.items() if norm and not others}
+    free = {n.name for n in nuisances if n.free}
+    norms = {name: {n.norm for n in nuisances if n.name == name and n.norm} for name in free}
+    return {name: float(own.pop()) for name, own in norms.items() if len(own) == 1}
 
 
 def _norm(
