@@ -1,6 +1,7 @@
 """A dimuon search in several regions, with a control region and a background from data.
 
 python -m example_analyses.dimuon_regions FOLDER [--signal-events 30] [--signal-region barrel]
+    [--faulty-run 17]
 """
 
 import argparse
@@ -20,6 +21,7 @@ COMBINATORIAL = 1200  # pairs of unrelated muons, of any sign and mass
 WRONG_CHARGE = 0.004  # of Drell-Yan pairs
 Z_MASS, SIGNAL_MASS = 91.19, 250.0
 REGIONS = ("endcaps", "overlap", "barrel")  # by the number of muons in the barrel
+RUNS, FAULT = 40, 1.6  # a faulty run multiplies the momenta in one endcap by this
 
 
 def unrelated(pairs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -36,6 +38,15 @@ def resonance(pairs: np.ndarray, region: str, count: int) -> np.ndarray:
     if len(chosen) < count:
         raise HepgofError(f"there are only {len(chosen)} pairs for a signal in the {region}; ask for fewer")
     return chosen * np.array([SIGNAL_MASS / Z_MASS, 1, 1], np.float32)
+
+
+def recorded(pairs: np.ndarray, faulty: int | None, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs as they are measured, and their runs, which are of unequal size and count from 1."""
+    rng = np.random.default_rng([seed, RUNS])
+    runs = 1 + rng.choice(RUNS, len(pairs), p=rng.dirichlet(np.full(RUNS, 10)))
+    pairs = pairs.copy()
+    pairs[:, :, 0][(runs == faulty)[:, None] & (pairs[:, :, 1] > 1.2)] *= FAULT
+    return pairs, runs
 
 
 def with_charges(pairs: np.ndarray, same_sign: np.ndarray, rng: np.random.Generator) -> ak.Array:
@@ -55,6 +66,13 @@ def main() -> None:
     )
     parser.add_argument("--signal-events", type=int, default=0, metavar="N", help="of a resonance at 250 GeV")
     parser.add_argument("--signal-region", choices=REGIONS, default="barrel", help="where they are")
+    parser.add_argument(
+        "--faulty-run",
+        type=int,
+        choices=range(1, RUNS + 1),
+        metavar="N",
+        help="in which an endcap is misaligned",
+    )
     parser.add_argument("--simulated", type=int, default=160_000, metavar="N", help="selected events")
     parser.add_argument("--seed", type=int, default=1, help="picks the data set and the toys")
     parser.add_argument("--max-significance", metavar="Z|none", help="as for hepgof run")
@@ -75,13 +93,18 @@ def main() -> None:
         simulation, pairs, singles, spare = take(map(read, files), counts, rng)
         parts = pairs, unrelated(singles, rng), resonance(spare, given.signal_region, given.signal_events)
         same_sign = np.repeat([WRONG_CHARGE, 0.5, 0], [len(part) for part in parts])
-        data = with_charges(np.concatenate(parts), same_sign, rng)[rng.permutation(len(same_sign))]
+        measured, runs = recorded(np.concatenate(parts), given.faulty_run, given.seed)
+        data = ak.with_field(with_charges(measured, same_sign, rng), runs, "run")[rng.permutation(len(runs))]
         simulated = with_charges(simulation, np.array(WRONG_CHARGE), rng)
         return data, ak.with_field(simulated, EXPECTED / given.simulated, "weight")
 
-    label = f"{ORIGIN}, with made-up charges and unrelated pairs; {given.signal_events} signal events added"
+    label = (
+        f"{ORIGIN}, with made-up charges, runs and unrelated pairs; {given.signal_events} signal events added"
+    )
+    label += f"; a fault in run {given.faulty_run}" if given.faulty_run else ""
     config = config_text(Path(__file__).with_name("analysis.yaml"), label, {"seed": given.seed})
     name = f"dimuon_regions_{given.simulated}_{given.signal_region}-{given.signal_events}_seed-{given.seed}"
+    name += f"_fault-{given.faulty_run}" if given.faulty_run else ""
     run_in(given.output / name, config, ntuples, ORIGIN, given)
 
 
