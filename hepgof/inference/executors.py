@@ -1,6 +1,8 @@
 """Blocks of work, here or on the workers of a dask Client or a concurrent.futures executor."""
 
+import ctypes
 import os
+import platform
 import socket
 import sys
 import threading
@@ -18,6 +20,8 @@ from hepgof.errors import HepgofError
 
 GPU_RESOURCE = "GPU"
 _DIED = "probably for lack of memory; use fewer workers, or give each more memory"
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # the numbers of these settings in glibc's malloc.h
+_LARGEST_REUSED = 2**25  # bytes: as far as glibc raises the second by itself, with the first at twice that
 _held = threading.local()  # a worker thread's current job, with the caches that it has built
 
 
@@ -143,6 +147,7 @@ def _run(token: _Token, payload: bytes | None, block: Any) -> Any:
         _held.token = token
         if token.driver != _process():
             _use_one_thread()
+            _reuse_memory()
     return _held.job(block)
 
 
@@ -154,3 +159,14 @@ def _use_one_thread() -> None:
     threadpool_limits(1)
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)
+
+
+def _reuse_memory() -> None:
+    """Let a worker keep freed blocks, as other processes do.
+
+    dask starts its workers with MALLOC_TRIM_THRESHOLD_. Then glibc maps every temporary array anew.
+    """
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_MMAP_THRESHOLD, _LARGEST_REUSED)
+        mallopt(_TRIM_THRESHOLD, 2 * _LARGEST_REUSED)

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import platform
 import shutil
 import signal
 import sys
@@ -93,6 +94,19 @@ def test_a_job_is_unpacked_once_for_each_worker_and_runs_on_one_thread(client, p
         processes, stamps, threads = map(set, zip(*(outcome for _, outcome in outcomes), strict=True))
         assert len(stamps) == len(processes)
         assert threads == {1}
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it is about glibc's allocator")
+def test_a_dask_worker_does_not_map_each_temporary_array_anew(client):
+    def faults(_):
+        import resource
+
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        for _ in range(100):
+            np.ones(2**17)
+        return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+    assert dict(map_blocks(client, faults, [0]))[0] < 5 * 256  # each array has 256 pages
 
 
 def test_a_pool_is_sent_the_job_about_once_for_each_worker():
