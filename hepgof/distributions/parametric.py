@@ -1,5 +1,6 @@
 """A distribution or a density function, with fixed and free parameters."""
 
+import copy
 import inspect
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
@@ -13,6 +14,7 @@ from hepgof.distributions.closed_forms import family_law
 from hepgof.distributions.distribution import Distribution, Frozen, Gaussian, Parameters
 from hepgof.distributions.family import Truncated
 from hepgof.distributions.function import MAX_DIMENSION, FunctionDistribution
+from hepgof.distributions.owning import own_law
 from hepgof.errors import HepgofError, suggest
 from hepgof.lazy import DropsCaches
 from hepgof.types import Array
@@ -61,6 +63,10 @@ class Parametric(DropsCaches):
     extended: bool = False
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "model", own_law(self.model))
+        for key in ("free", "fixed", "limits", "box"):
+            if isinstance(value := getattr(self, key), dict | list | np.ndarray):
+                object.__setattr__(self, key, copy.deepcopy(value))
         if self.extended and not self._is_function:
             raise HepgofError("extended=True is for functions; give a distribution's yield as expected=")
         self.parameters  # noqa: B018 (bad input fails here)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from hepgof.distributions.owning import own_law
 from hepgof.errors import HepgofError
 from hepgof.inputs.background import with_backgrounds
 from hepgof.inputs.bare import as_exact
@@ -146,6 +147,8 @@ class Reference:
             self._read_events()
         elif self.kind == "histogram":
             self._read_bins()
+        elif self.kind == "density":
+            self._set("source", own_law(self.source))
         elif self.kind == "regions":
             for key, value in zip(("source", "auxiliary", "nuisances"), (*shared_out(self), ()), strict=True):
                 self._set(key, value)
@@ -188,14 +191,15 @@ class Reference:
 
     def _read_events(self) -> None:
         """Make every source a Sample, so that bad input fails here."""
-        source = self.source
+        source, named = self.source, (*(self.features or ()), *self.split_by)
         if parts := processes_in(source):
             names = [part.name for part in parts]
-            samples = [own_events(part.events.weighted(self.features or ())) for part in parts]
+            largest = max((part.events for part in parts), key=len).weighted(named, bool(self.features))
+            samples = [own_events(part.events.weighted(largest.labels)) for part in parts]
             pairs = zip(parts, samples, strict=True)
             self._set("source", tuple(replace(part, events=sample) for part, sample in pairs))
         else:
-            names, samples = [], [own_events(Sample(source).weighted(self.features or ()))]
+            names, samples = [], [own_events(Sample(source).weighted(named, bool(self.features)))]
             self._set("source", samples[0])
         if not any(map(len, samples)):
             raise HepgofError("the reference has no events; is the selection empty?")
@@ -204,7 +208,7 @@ class Reference:
                 "unweighted events predict no yield: give expected=N to test rate and shape, "
                 "or size=n to test the shape alone; if these are bin contents, wrap them in hepgof.Histogram"
             )
-        for feature in (*(self.features or ()), *self.split_by):
+        for feature in named:
             samples[0].index(feature)
 
         held = list(samples)

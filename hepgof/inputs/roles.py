@@ -3,7 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from hepgof.errors import HepgofError
+from hepgof.types import Array
 
 _IDENTITY = re.compile(
     r"(run|lumi|luminosityblock|lumi(block|section)|ls|event|evt|entry|row|(mc)?channelnumber|dsid)"
@@ -12,6 +15,7 @@ _IDENTITY = re.compile(
 _RUN = re.compile(r"run(n|no|nr|nb|num|number|id)?")
 _LUMI = re.compile(r"(lumi|luminosityblock|lumi(block|section)|ls)(n|no|nr|nb|num|number|id)?")
 _WEIGHT = re.compile(r".*(weight|wgt)(?!ed).*|w|wt")
+_COUNTER = re.compile(r"n[A-Z]{2}")  # the length of a list of weights, such as NanoAOD's nPSWeight
 
 
 def role_of(name: str) -> str:
@@ -20,6 +24,13 @@ def role_of(name: str) -> str:
     if _IDENTITY.fullmatch(letters):
         return "identity"
     return "weight" if _WEIGHT.fullmatch(letters) else "feature"
+
+
+def numbers_events(name: str, column: Array) -> bool:
+    """Whether it holds run, lumi or event numbers, and not a particle's `id` or a pixel's `row`."""
+    if role_of(name) != "identity" or (column % 1).any():
+        return False
+    return bool(run_among([name]) or lumi_among([name])) or 2 * len(np.unique(column)) >= len(column)
 
 
 def run_among(columns: Iterable[str]) -> str | None:
@@ -38,7 +49,7 @@ def _letters(name: str) -> str:
 
 def likely_weights(columns: Iterable[str]) -> list[str]:
     """The column `weight`, or else all that look like weights."""
-    names = [name for name in columns if role_of(name) == "weight"]
+    names = [name for name in columns if role_of(name) == "weight" and not _COUNTER.match(name)]
     return [name for name in names if name.lower() in ("weight", "weights")] or names
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from hepgof.errors import HepgofError, suggest
 from hepgof.inputs.arrays import integers, real_numbers, require_finite, table_of
 from hepgof.inputs.histogram import are_histograms
-from hepgof.inputs.roles import likely_weights, role_of, weight_among
+from hepgof.inputs.roles import likely_weights, numbers_events, role_of, weight_among
 from hepgof.types import Array
 
 _ARRAYS = frozenset({"values", "weights", "ids"})
@@ -23,7 +23,8 @@ class Sample:
     Args:
         events: An (n,) or (n, d) array, a mapping of columns, an awkward record array or a data frame.
         weights: One per event, of either sign. Without them, a test takes a table's column `weight`, or its
-            only column that looks like weights. No such column is tested, unless `features` names it.
+            only column that looks like weights. No such column is tested, nor are run and event numbers,
+            unless `features` names them.
         ids: One integer per event. Events with equal ids in two samples are the same event: that pairs a
             varied sample with its nominal, and finds events that two regions share.
         names: Column names, as for a bare array. None of these columns is taken for weights.
@@ -115,10 +116,13 @@ class Sample:
         part.lent, part.final = frozenset(), True
         return part
 
-    def weighted(self, features: Collection[str] = ()) -> "Sample":
-        """As a prediction: a table's columns of weights leave it, and one weights it if nothing does."""
+    def weighted(self, features: Collection[str] = (), numbered: bool = False) -> "Sample":
+        """As a prediction: a table's columns of weights leave it, and one weights it if nothing does.
+
+        Its run and event numbers leave too, unless it stays `numbered`.
+        """
         weight_among(self.undecided, "the prediction's file", 'choose with read(weight=), where "1" is none')
-        part = copy.copy(self._sorted(features, observed=False))
+        part = copy.copy(self._sorted(features, observed=False, numbered=numbered))
         part.implied = False
         return part
 
@@ -130,14 +134,16 @@ class Sample:
             part.weights, part.implied, part.lent = None, False, part.lent - {"weights"}
         return part
 
-    def _sorted(self, features: Collection[str], observed: bool) -> "Sample":
+    def _sorted(self, features: Collection[str], observed: bool, numbered: bool = False) -> "Sample":
         if not self.unsorted:
             return self
         columns = dict(zip(self.labels, self.values.T, strict=True))
         spare = [name for name in columns if role_of(name) == "weight" and name not in features]
         if len(spare) == len(columns):  # nothing else could be tested
             spare = []
-        part = self.select([name for name in columns if name not in spare])
+        kept = [name for name in columns if name not in spare]
+        numbers = [name for name in kept if name not in features and numbers_events(name, columns[name])]
+        part = self.select([name for name in kept if numbered or name not in numbers] or kept)
         part.unsorted = False
         if self.weights is None:
             varying = [name for name in spare if len(self) and np.ptp(columns[name])]

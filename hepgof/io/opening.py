@@ -32,6 +32,8 @@ def readable(path: str, kind: str) -> Iterator[None]:
         if isinstance(error.__cause__, OSError) and is_url(path):
             raise UnreadableError(f"cannot reach {path}: {error.__cause__}") from error
         raise UnreadableError(f"the file {path} does not exist") from None
+    except RecursionError:
+        raise UnreadableError(f"cannot read {path} as a {kind} file: it is nested too deeply") from None
     except Exception as error:  # a damaged file fails in any of the readers' layers
         empty = Path(path).is_file() and not Path(path).stat().st_size
         cause = "it is empty" if empty else " ".join(str(error).split())[:200] or type(error).__name__

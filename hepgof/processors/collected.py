@@ -115,6 +115,7 @@ class Collected:
         joined = {
             name: self.dataset(name, invalid_values=invalid_values, fill_value=fill_value) for name in names
         }
+        stated = len(names) == 1 and (settings.get("expected") or settings.get("size"))
         processes = []
         for name, dataset in joined.items():
             events, scale = dataset.samples[SEARCH, NOMINAL], 1.0
@@ -132,14 +133,14 @@ class Collected:
                         "former, so pass them in weights= too"
                     )
                 scale = datasets[name] * luminosity / total
-            elif events.weights is None and (len(names) > 1 or not {"expected", "size"} & set(settings)):
+            elif events.weights is None and not stated:
                 raise HepgofError(
                     f"dataset {name!r} has no weights, so it needs a cross section or expected="
                 )
             processes.append(scaled_process(name, events, scale))
         if isinstance(datasets, Mapping):  # a sum of the collected weights follows a lost file
             self._require_confirmed([name for name in names if name in (sums_of_weights or {})])
-        elif len(names) > 1 or not {"expected", "size"} & set(settings):
+        elif not stated:
             self._require_confirmed(names)
         shapes = shapes_of({name: dataset.variations() for name, dataset in joined.items()})
         collected = [nuisance for name, sides in shapes.items() for nuisance in shape_nuisances(name, sides)]

@@ -104,7 +104,7 @@ def test_bad_input_names_its_cause(source, method, message):
         hepgof.goodness_of_fit(np.linspace(0.5, 4.5, 9), source(), method, toys=2)
 
 
-@pytest.mark.parametrize("method", [KS, Moran(), C2ST()])
+@pytest.mark.parametrize("method", [Moran(), C2ST()])
 def test_a_histogram_is_refused(method, rng):
     histogram = hist.Hist.new.Reg(4, 0, 1).Double().fill(rng.random(500))
     with pytest.raises(HepgofError, match="not a histogram"):

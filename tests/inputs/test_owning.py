@@ -4,6 +4,7 @@ import hist
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import hepgof
 from hepgof import ControlRegion, Histogram, Nuisance, Process, Reference, Sample
@@ -71,3 +72,20 @@ def test_a_workspace_a_function_and_a_cost():
     start["n"] = measured[0] = 9
     assert (list(function.edges), function.start) == ([0, 1, 2], {"n": 5})
     assert cost.fit["values"] == pytest.approx([0.5], abs=1e-3)
+
+
+@pytest.mark.parametrize("wrap", [lambda law: law, hepgof.Parametric])
+def test_a_distribution_that_holds_arrays(wrap):
+    mean, edges = np.ones(2), np.array([0.0, 1, 3])
+    laws = stats.multivariate_normal(mean), stats.rv_histogram(([1, 1], edges), density=False)
+    normal, steps = (hepgof.Parametric.of(Reference(wrap(law)).source).model for law in laws)
+    mean *= 2
+    edges *= 2
+    assert (normal.mean.tolist(), steps.cdf(1)) == ([1, 1], 0.5)
+
+
+def test_the_settings_of_a_parametric():
+    fixed, box = {"loc": 1.0}, np.array([0.0, 4])
+    reference = Reference(hepgof.Parametric(stats.norm, fixed=fixed, box=box))
+    before, fixed["loc"], box[1] = digest(reference), 2.0, 9
+    assert digest(reference) == before

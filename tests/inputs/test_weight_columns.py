@@ -99,3 +99,24 @@ def test_weights_that_nobody_named_do_not_meet_a_count_of_events(tmp_path):
 def test_the_fields_of_records_are_columns(form):
     sample = Sample(form([{"ht": 1.0, "met": {"pt": 2.0, "phi": 3.0}}]))
     assert (sample.names, sample.values.tolist()) == (("ht", "met.pt", "met.phi"), [[1, 2, 3]])
+
+
+def test_event_numbers_are_not_tested_unless_they_are_named(rng):
+    def table(size, run):
+        numbers = {"run": np.full(size, run), "event": 10_000 * run + np.arange(size)}
+        return {"x": rng.normal(size=size), "id": rng.choice([11, 13], size), **numbers}
+
+    data, simulation = table(100, 7), table(1000, 1)
+    plain = [{key: part[key] for key in ("x", "id")} for part in (data, simulation)]
+    assert statistic(data, simulation) == statistic(data, plain[1]) == statistic(*plain) < 0.2
+    varied = Reference(simulation, size=100, nuisances=[Nuisance("n", up=simulation)])
+    assert varied.source.names == varied.nuisances[0].up.names == ("x", "id")
+    processes = [Process(f"p{size}", Sample(table(size, 1), np.ones(size))) for size in (0, 2, 50)]
+    assert {process.events.names for process in Reference(processes).source} == {("x", "id")}
+    assert "event" in Reference(simulation, size=100, features=["x"]).source.names
+    assert statistic(data, Reference(simulation, size=100, features=["event"])) == pytest.approx(1)
+
+
+def test_the_length_of_a_list_of_weights_is_no_weight(tmp_path):
+    np.savez(path := tmp_path / "mc.npz", x=[1.0, 2], genWeight=[3.0, -1], nPSWeight=[4, 4])
+    assert read(path).weights.tolist() == [3, -1]

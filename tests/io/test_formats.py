@@ -98,7 +98,7 @@ def test_mistakes_are_named(tmp_path):
         ("uneven.npz", None, "'c' .* has 1 rows"),
         ("holes.parquet", None, "'x' has 2 NaN, None"),
         ("empty.root", None, "it is empty"),
-        ("deep.json", None, "recursion"),
+        ("deep.json", None, "nested too deeply"),
         ("absent.csv", None, "does not exist"),
         ("a.xlsx", None, "no known ending"),
         ("", None, "is a folder"),

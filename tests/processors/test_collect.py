@@ -215,6 +215,7 @@ def test_a_yield_that_a_lost_file_would_spoil_asks_for_the_fileset(study):
     uses = [
         lambda found: found.data("data"),
         lambda found: found.reference("mc"),
+        lambda found: found.reference("mc", expected=None),
         lambda found: found.reference({"mc": 1}, luminosity=1, sums_of_weights={"mc": 1}),
     ]
     for use in uses:

@@ -63,7 +63,8 @@ def _by_part(model: Any, source: Any) -> dict[str, Any]:
             raise HepgofError(f"the injection names the unknown region {name!r}; {suggest(name, regions)}")
         with in_region(name):
             if regions[name].kind == "events" and kind_of(own) == "events":
-                own = read_events(Sample(own).weighted(regions[name].features or ()), regions[name])
+                named, stated = regions[name].split_by, regions[name].features or ()
+                own = read_events(Sample(own).weighted((*named, *stated), bool(stated)), regions[name])
             found |= split(own, regions[name].split_by, name) if regions[name].split_by else {name: own}
     return {name: own for name, own in found.items() if name in model.roles}
 
