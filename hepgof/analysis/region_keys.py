@@ -13,13 +13,13 @@ class Category(Section):
 
     cuts: Expressions
     """Applied after `preselection` and the top level's `cuts`. No event may pass those of two regions."""
-    features: Expressions = Field({})
+    features: Expressions = Field(default={})
     """Its own, in place of the top level's."""
-    spectators: Expressions = Field({})
+    spectators: Expressions = Field(default={})
     """More, beside the top level's."""
     histogram: Binning | None = None
     """Test it only in these bins, in place of features."""
-    split_by: Expressions = Field({})
+    split_by: Expressions = Field(default={})
     """Whole numbers that divide it into classes, in place of the top level's."""
     expected: Positive | None = None
     """Scale its prediction to this many events."""

@@ -69,7 +69,7 @@ class DataBackground:
         if not isinstance(subtract, list | tuple) or len(subtract) != 3:
             raise HepgofError(f"subtract of {what} must list three, for B, C and D; None stands for none")
         for letter, data, simulation, sign in (("C", c, subtract[1], 1), ("D", d, subtract[2], -1)):
-            count = data if isinstance(data, Real) else _sums(_counted(data, what))[0]
+            count = float(data) if isinstance(data, Real) else _sums(_counted(data, what))[0]
             parts = _parts(simulation, what)
             total, squares = _total(parts)
             if not (net := count - total) > 0:

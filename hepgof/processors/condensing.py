@@ -37,7 +37,8 @@ class Sums:
         """More events."""
         self.invalid += int((~np.isfinite(weights)).sum())
         cells = 2 * np.searchsorted(self.edges, values[:, self.column], "right") + (weights < 0)
-        for sums, terms in zip(self.sums, (weights, weights**2, 1, *values.T), strict=True):
+        each: list[Array | float] = [weights, weights**2, 1, *values.T]
+        for sums, terms in zip(self.sums, each, strict=True):
             np.add.at(sums, cells, terms)
 
     def sample(self, had_weights: bool) -> Condensed:

@@ -28,7 +28,7 @@ class LoneLikelihood(Likelihood):
     """The likelihood of one toy, which reads the columns once where two products would read them twice."""
 
     def integral(self, coefficients: Tensor, rows: Any) -> tuple[Tensor, Tensor]:
-        value, slopes = 0.0, np.zeros(coefficients.shape)
+        value, slopes = 0.0, np.zeros(tuple(coefficients.shape))
         single, yields = coefficients.float().numpy(), self.yields[0].numpy()
 
         def block_sums(block: tuple[slice, Tensor]) -> tuple[float, Array]:
