@@ -1,4 +1,4 @@
-"""A random analysis as a user would state it: as events, as histograms, or as a config with its files."""
+"""A random analysis as a user would state it: as events, histograms, regions, or a config with its files."""
 
 import json
 import tempfile
@@ -8,6 +8,7 @@ import numpy as np
 
 import hepgof
 from benchmarks.random_analyses import features_seen, log_uniform
+from benchmarks.region_forms import as_regions
 from hepgof.analysis import Analysis
 
 
@@ -15,7 +16,7 @@ class Drawn:
     """The data and every simulated sample of one analysis."""
 
     def __init__(self, analysis, rng):
-        self.analysis, self.data = analysis, analysis.data(rng)
+        self.analysis, self.data, self.rng = analysis, analysis.data(rng), rng
         self.nominal = {process.name: analysis.simulate(rng, process) for process in analysis.processes}
         self.varied = {
             (effect.name, sign): {
@@ -109,6 +110,11 @@ def as_histograms(drawn):
     return _joined(drawn, region, lambda data: round(data.values.sum()), {})
 
 
+def _as_regions(drawn):
+    whole = as_histograms if set(drawn.analysis.layout.kinds) == {"histogram"} else as_events
+    return as_regions(drawn, whole(drawn)[1].auxiliary if drawn.analysis.has_control else ())
+
+
 def _joined(drawn, region, count, bins):
     auxiliary = []
     if drawn.analysis.has_control:
@@ -176,7 +182,9 @@ def write_config(drawn, folder, toys, seed):
 def run(drawn, toys, seed, methods=None, max_significance=None):
     """The result of an analysis in its own form. A config always runs the default methods."""
     if drawn.analysis.form != "config":
-        given = as_events(drawn) if drawn.analysis.form == "events" else as_histograms(drawn)
+        given = {"events": as_events, "histograms": as_histograms, "regions": _as_regions}[
+            drawn.analysis.form
+        ](drawn)
         return hepgof.goodness_of_fit(*given, methods, toys=toys, rng=seed, max_significance=max_significance)
     with tempfile.TemporaryDirectory() as folder:
         analysis = Analysis(write_config(drawn, Path(folder), toys, seed), max_significance=max_significance)

@@ -29,7 +29,7 @@ from benchmarks.random_analyses import draw_analysis, properties
 
 TOYS = 99  # the fewest with which a p-value can reach 1%
 THREE_SIGMA = 0.0013499  # which needs 740 toys, or --max-significance above 3
-FORMS = ("events", "histograms", "config")
+FORMS = ("events", "histograms", "config", "regions")
 RANDOM = "random"  # the case that is drawn whole
 
 

@@ -2,7 +2,7 @@
 
 An analysis has processes, features, a cut on the first feature, and effects that the nuisances have on the
 generated events. Data are thrown with every effect at its true ν. `benchmarks.analysis_forms` states an
-analysis as events, as histograms or as a config.
+analysis as events, as histograms, as a config or as several regions.
 """
 
 from dataclasses import dataclass, replace
@@ -144,6 +144,29 @@ class Events:
 
 
 @dataclass(frozen=True)
+class Layout:
+    """How the events are divided among regions, and a process that is only known from a sideband."""
+
+    shares: tuple[float, ...]
+    kinds: tuple[str, ...]  # "events", "histogram" or "classes"
+    roles: tuple[str, ...]
+    threshold: float  # the first two regions trade their events above this x0, so shifts move events across
+    falling: float  # a class has this share of the one before
+    fakes: Process | None = None
+    factor: float = 1.0
+    contamination: float = 0.0  # of the sideband, beside its fakes
+    numerator: float = 0.0  # the expected events in C, where ABCD measures the factor
+
+    def region(self, events):
+        """From digits of the generated x0 that nothing else depends on."""
+        drawn = np.searchsorted(np.cumsum(self.shares)[:-1], events.generated[:, 0] * 1e4 % 1)
+        return np.where((events.x[:, 0] > self.threshold) & (drawn < 2), 1 - drawn, drawn)
+
+    def class_of(self, events):
+        return np.floor(np.log1p(-(events.generated[:, 0] * 1e7 % 1)) / np.log(self.falling))
+
+
+@dataclass(frozen=True)
 class Analysis:
     """The truth, and how it is handed over."""
 
@@ -157,6 +180,7 @@ class Analysis:
     copies: int
     normalisation: str  # "weights", "expected" or "size"
     truth: str  # "drawn" or "2 sigma"
+    layout: Layout | None = None
 
     @property
     def expected(self):
@@ -252,7 +276,34 @@ def draw_analysis(rng):
     effects = []
     for k in range(count):
         effects.append(_effect(rng, analysis, f"nu{k}", effects, extreme=truth == "2 sigma" and k < 3))
-    return replace(analysis, effects=tuple(effects))
+    analysis, (own,) = replace(analysis, effects=tuple(effects)), rng.spawn(1)
+    if form == "config" or own.random() > 0.2:
+        return analysis
+    stated = "size" if normalisation == "size" else "weights"
+    return replace(analysis, form="regions", normalisation=stated, layout=_layout(own, analysis))
+
+
+def _layout(rng, analysis):
+    count = pick(rng, _counts(2, 5, 0.6))
+    shares = rng.dirichlet(np.full(count, 2.0)) + 0.03
+    kinds = {"events": 3, "histogram": 1, "classes": 1} if analysis.form == "events" else {"histogram": 1}
+    roles = {"search": 7, "control": 1, "validation": 1, "predicted": 1}
+    layout = Layout(
+        tuple(shares / shares.sum()),
+        tuple(pick(rng, kinds) for _ in range(count)),
+        ("search", *(pick(rng, roles) for _ in range(count - 1))),
+        rng.uniform(50, 120) if analysis.repeats != "ids" and rng.random() < 0.4 else np.inf,
+        rng.uniform(0.3, 0.9),
+    )
+    if analysis.normalisation == "size" or rng.random() < 0.4:
+        return layout
+    return replace(
+        layout,
+        fakes=_process(rng, analysis, "fakes", log_uniform(rng, 0.05, 1) * analysis.expected, False),
+        factor=log_uniform(rng, 0.1, 1.5),
+        contamination=log_uniform(rng, 0.02, 0.4),
+        numerator=log_uniform(rng, 20, 1000) * (rng.random() < 0.35),
+    )
 
 
 def _counts(low, high, ratio):
@@ -340,6 +391,10 @@ def properties(analysis):
         "largest shift": _band(max((e.size for e in effects if e.moves), default=0), (0.001, 0.01)),
         "discrete": bool(shapes & {"count", "charge", "missing"}),
     }
+    if layout := analysis.layout:
+        fakes = "none" if not layout.fakes else "ABCD" if layout.numerator else "factor"
+        found |= {"regions": len(layout.kinds), "background from data": fakes}
+        found |= {f"has a region: {key}": True for key in {*layout.kinds, *layout.roles} - {"search"}}
     found |= {kind: kind in shapes for kind in ("peak", "threshold", "edge", "outliers")}
     return found | {kind: any(effect.kind == kind for effect in effects) for kind in EFFECTS}
 

@@ -9,7 +9,9 @@ from scipy import stats
 from benchmarks.false_alarms import analysis_of, summary, trial
 
 
-@pytest.mark.parametrize(("form", "stop"), [("histograms", 400), ("events", 60), ("config", 40)])
+@pytest.mark.parametrize(
+    ("form", "stop"), [("histograms", 400), ("events", 60), ("config", 40), ("regions", 25)]
+)
 def test_false_alarms_in_a_quick_part_of_the_study(form, stop):
     lines = list(filter(None, (trial(1, k, toys=19, forms=[form]) for k in range(stop))))
     pvalues = np.array([line["pvalue"] for line in lines if "pvalue" in line])

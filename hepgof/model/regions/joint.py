@@ -18,7 +18,9 @@ from hepgof.model.views.regions import HELD, Sharing
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.types import Array
 
-_RIDGE = 1e-9  # of each parameter's information: it holds at ν₀ whatever nothing determines
+# Of each parameter's information: they hold at ν₀ whatever nothing determines. That of a free parameter must
+# outweigh the single precision in which events are summed.
+_RIDGE, _FREE_RIDGE = 1e-9, 1e-6
 _MOST_ROUNDS = 100
 _SETTLED = 1e-5  # the χ² of a step, which is then 0.003 of an error
 _ROUGH = 0.25  # that of a last step which is still good enough to throw toys at
@@ -89,7 +91,8 @@ class Joint:
         scale = np.zeros(len(self.at))  # not the toys' own precisions, or a toy would depend on its batch
         for name, information in self.information.items():
             scale[self.places[name]] += np.diag(information)
-        return _RIDGE * np.where(scale > 0, scale, 1)
+        measured = np.diag(self.auxiliary.precision[0]) > 0
+        return np.where(measured, _RIDGE * scale, np.where(scale > 0, _FREE_RIDGE * scale, 1))
 
 
 def settled(

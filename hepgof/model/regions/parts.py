@@ -12,7 +12,7 @@ from hepgof.inputs.partners import paired_ids
 from hepgof.inputs.reference import Reference
 from hepgof.inputs.regions import by_process, in_region, processes_of
 from hepgof.inputs.sample import Process, Sample, weights_of
-from hepgof.inputs.simulation import DATA_PER_EVENT
+from hepgof.inputs.simulation import DATA_PER_EVENT, read_simulation
 from hepgof.numerics.neighbourhoods import effective_size
 from hepgof.types import Array
 
@@ -51,9 +51,9 @@ def parts_of(reference: Reference) -> list[Part]:
     small = {
         part
         for part, (events, effective, expected) in sizes.items()
-        if effective < max(_FEWEST, expected / DATA_PER_EVENT)
-        or (events < _MANY and part not in largest)
+        if (events < _MANY and part not in largest)
         or part.reference.features == ()
+        or _independent(part, events, effective) < max(_FEWEST, expected / DATA_PER_EVENT)
     }
     return [replace(part, small=part in small) for part in parts]
 
@@ -140,6 +140,14 @@ def _classes(reference: Reference, parent: str) -> dict[str, Reference]:
             masked=(),
         )
     return found
+
+
+def _independent(part: Part, events: int, effective: float) -> float:
+    """The effective events once repeats are merged, which can matter only where they are few."""
+    if events >= _MANY or not effective:
+        return effective
+    with in_region(part.name):
+        return effective_size(read_simulation(replace(part.reference, nuisances=()), thin=True).weights)
 
 
 def _can_be_counted(reference: Reference) -> bool:

@@ -174,6 +174,17 @@ def test_each_function_keeps_its_own_free_parameters(rng):
     assert result.pvalue > 0.02
 
 
+def test_a_rate_that_nothing_determines_stays_where_it_starts(rng):
+    rate, x = Nuisance("rate", norm=0.3, free=True), rng.exponential(size=(2, 1000))
+    tilts = [Nuisance("tilt", up=hepgof.Sample(own, np.exp(0.1 * own))) for own in x]
+    regions = {
+        n: Reference(own, size=50, nuisances=[rate, t]) for n, own, t in zip("ab", x, tilts, strict=True)
+    }
+    data = {name: rng.exponential(size=50) for name in regions}
+    result = hepgof.goodness_of_fit(data, Reference(regions), KolmogorovSmirnov(), toys=20, **PLAIN)
+    assert result.nuisances["rate"]["value"] == pytest.approx(0, abs=0.01)
+
+
 def test_a_signal_reaches_only_its_region():
     signal = {"b": Histogram([0, 0, 1.0, 0, 0])}
     job = prepare(histograms(), Deviance(), 10, 1).blind_job
