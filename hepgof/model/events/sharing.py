@@ -12,10 +12,11 @@ from hepgof.numerics.ragged import Ragged
 from hepgof.types import Array
 
 _MOST_ENTRIES = 2**26  # toys times events: 256 MB for each array
+_LARGEST_LOG = 60  # of r, which keeps sums finite in single precision
 
 
 class EventSharing(Sharing):
-    """The score is Σ_data ∂ log r - Σ_reference w r ∂ log r, which takes one pass and no fit."""
+    """The loss is Σ_reference w r - Σ_data log r, with a free normalisation profiled."""
 
     def __init__(self, model: Any) -> None:
         self.model, self.batch_size = model, max(1, _MOST_ENTRIES // len(model.pool))
@@ -35,21 +36,29 @@ class EventSharing(Sharing):
             information *= model.expected / information[-1, -1]
         return profiled(information, len(at))
 
-    def score(self, batch: EventBatch, constraint: GaussianTerm, at: Array, information: Array) -> Array:
+    def loss(self, batch: EventBatch, at: Array) -> tuple[Array, Array]:
         model, response, nu = self.model, self.model.response, self._local(at)
-        chain = np.eye(response.matrix.shape[1], response.size, dtype=np.float32)
+        chain = np.eye(response.matrix.shape[1], response.size)
         chain[np.arange(response.size, len(chain)), response.curved] = nu[response.curved]
-        slopes = model.columns @ chain
-        ratio = np.exp(np.minimum(model.columns @ response.powers(nu).astype(np.float32), 30))
-        predicted = (batch.reference() @ (slopes * ratio[:, None])).astype(np.float64)
-        observed = np.zeros(predicted.shape)
+        chain = np.column_stack([response.powers(nu), chain])  # takes the columns to log r and its slopes
+        chain = chain if batch.toys is None else chain.astype(np.float32)
+        terms = model.columns @ chain
+        observed = np.zeros((len(batch), chain.shape[1]))
         if batch.picks is not None:
-            observed += segment_sums(slopes[batch.picks.values], batch.picks.offsets)
+            observed += segment_sums(terms[batch.picks.values], batch.picks.offsets)
         if batch.extra is not None:
             observed += segment_sums(response.columns(batch.extra.values) @ chain, batch.extra.offsets)
+        yields = batch.reference(of="yields")
+        if model.pool.positive is not None:  # as in `Likelihood`, signs enter only the linear term
+            observed -= (batch.reference() - yields) @ terms
+        ratio, terms[:, 0] = np.exp(np.minimum(terms[:, 0], _LARGEST_LOG)), 1
+        predicted = (yields @ (terms * ratio[:, None])).astype(np.float64)
         if len(nu) > len(at):
-            predicted *= observed[:, -1:] / predicted[:, -1:]
-        return (observed - predicted)[:, : len(at)]
+            count = observed[:, -1:]
+            predicted = count * np.column_stack(
+                [np.log(predicted[:, 0]), predicted[:, 1:] / predicted[:, :1]]
+            )
+        return predicted[:, 0] - observed[:, 0], (predicted - observed)[:, 1 : 1 + len(at)]
 
     def _local(self, at: Array) -> Array:
         return self.model.padded(at - self.model.expansion.origin)

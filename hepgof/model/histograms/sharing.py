@@ -7,14 +7,17 @@ import numpy as np
 
 from hepgof.model.batch import Batch
 from hepgof.model.bins.effects import Floating
+from hepgof.model.bins.partial_fit import only
 from hepgof.model.histograms.batch import BinnedBatch
-from hepgof.model.views.regions import Sharing, profiled, score_from
+from hepgof.model.views.regions import Sharing, profiled
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.types import Array
 
+_ROUNDS = 6  # of Newton's method for a free normalisation; an exact prediction takes one
+
 
 class BinSharing(Sharing):
-    """The score comes from the binned fit, so that second minima and limits count as they do alone."""
+    """The loss is that of the binned likelihood, in the bins that are fitted."""
 
     def __init__(self, model: Any) -> None:
         self.model, self.batch_size = model, 64 * model.batch_size
@@ -30,8 +33,16 @@ class BinSharing(Sharing):
         slopes, known, _ = linearised(self.model, at)
         return profiled(slopes.T @ (slopes * known[:, None]), len(at))
 
-    def score(self, batch: BinnedBatch, constraint: GaussianTerm, at: Array, information: Array) -> Array:
-        return score_from(self.under(batch, constraint, at).fit.nu[:, : len(at)], constraint, at, information)
+    @np.errstate(all="ignore")
+    def loss(self, batch: BinnedBatch, at: Array) -> tuple[Array, Array]:
+        counts, effect = only(batch.counts, batch.fitted_bins), self.model.prediction.effect
+        log_ratio = effect.log_ratio(at[None])
+        for _ in range(0 if self.model.tests_rate else _ROUNDS):
+            ratio = np.exp(log_ratio)
+            mean, known = (part(ratio).sum(axis=1) for part in (counts.pooled, counts.information))
+            log_ratio = log_ratio + (np.log(counts.data.sum(axis=1) / mean) * mean / known)[:, None]
+        value, residuals = counts.loss(log_ratio)
+        return value, effect.gradient(np.tile(at, (len(batch), 1)), residuals)
 
 
 def linearised(model: Any, at: Array) -> tuple[Array, Array, Array]:

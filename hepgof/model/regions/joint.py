@@ -1,14 +1,14 @@
 """One fit of several regions, made from what each can work out alone.
 
 Near ν₀, a region's log-likelihood is g · (ν - ν₀) - (ν - ν₀)ᵀ H (ν - ν₀) / 2, with its score g and expected
-information H. Their sum and the auxiliary measurements give the joint fit in one step of Fisher scoring. That
-is all that a toy takes, as it is thrown at ν₀; the fit to the data repeats the step until it has settled, and
-is then exact whatever the H. A region's own methods fit its exact likelihood, times the Gaussian of the rest.
+information H. A region's methods fit its own exact likelihood, times this Gaussian of all other regions and
+of the auxiliary measurements. That holds where ν₀ is near the joint fit, and toys are thrown at ν₀, which is
+taken to the data's fit where they move it. The fit to the data itself uses every region's exact likelihood.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -16,14 +16,15 @@ from hepgof.errors import HepgofError
 from hepgof.model.batch import Batch
 from hepgof.model.views.regions import HELD, Sharing
 from hepgof.numerics.gaussian import GaussianTerm
+from hepgof.numerics.minimise import minimise
 from hepgof.types import Array
 
 # Of each parameter's information: they hold at ν₀ whatever nothing determines. That of a free parameter must
 # outweigh the single precision in which events are summed.
 _RIDGE, _FREE_RIDGE = 1e-9, 1e-6
-_MOST_ROUNDS = 100
-_SETTLED = 1e-5  # the χ² of a step, which is then 0.003 of an error
-_ROUGH = 0.25  # that of a last step which is still good enough to throw toys at
+_LEAST = 1e-4  # the information on a free parameter below which it is unknown, as a rate that has vanished is
+_ANCHORS = 0.3, 0.0, 0.0  # precisions that hold the free parameters in each round, so that none overshoots
+_TOLERANCE = 1e-6  # in the loss, which leaves each parameter within 0.002 of its error
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,16 +61,10 @@ class Joint:
     def scored(self, views: Mapping[str, Sharing], batches: Mapping[str, Batch]) -> "Joint":
         """With each fitted region's score. A toy in which one fails keeps the other regions'."""
         scores = {}
-        for name, information in self.information.items():
-            at = self.at[self.places[name]]
-            score = views[name].score(batches[name], self.constraint(name), at, information)
-            scores[name] = np.where(np.isfinite(score).all(axis=1)[:, None], score, 0)
+        for name in self.information:
+            slopes = views[name].loss(batches[name], self.at[self.places[name]])[1]
+            scores[name] = np.where(np.isfinite(slopes).all(axis=1)[:, None], -slopes, 0)
         return replace(self, scores=scores)
-
-    @cached_property
-    def step(self) -> Array:
-        """(B, K): from `at` to the joint maximum."""
-        return _solve(self.precision + np.diag(self._ridge), self._score)
 
     @cached_property
     def precision(self) -> Array:
@@ -92,33 +87,37 @@ class Joint:
         for name, information in self.information.items():
             scale[self.places[name]] += np.diag(information)
         measured = np.diag(self.auxiliary.precision[0]) > 0
-        return np.where(measured, _RIDGE * scale, np.where(scale > 0, _FREE_RIDGE * scale, 1))
+        return np.where(measured, _RIDGE * scale, _FREE_RIDGE * scale + _LEAST)
 
 
-def settled(
-    start: Joint, views: Mapping[str, Sharing], batches: Mapping[str, Batch], names: tuple[str, ...]
-) -> Joint:
-    """The joint fit of one set of data, with the regions that have `views`.
+def settled(start: Joint, views: Mapping[str, Sharing], batches: Mapping[str, Batch]) -> Joint:
+    """The joint fit of one set of data, with the regions that have `views`."""
+    auxiliary, places = start.auxiliary, start.places
+    free = np.diag(auxiliary.precision[0]) == 0
 
-    No step moves a parameter by more than 1 or by its own size, and one that turns back is shortened.
-    """
-    joint, at, length, last = start, start.at, 1.0, np.zeros(len(names))
-    for _ in range(_MOST_ROUNDS):
-        information = {name: view.information(at[start.places[name]]) for name, view in views.items()}
-        moved = at - joint.at
-        carried = {n: g - moved[start.places[n]] @ information[n] for n, g in joint.scores.items()}
-        joint = replace(start, at=at, information=information, scores=carried).scored(views, batches)
-        step = joint.step[0]
-        if (size := step @ joint.precision[0] @ step) < _SETTLED:
-            return joint
-        length = length / 2 if step @ joint.precision[0] @ last < 0 else min(1.5 * length, 1)
-        at, last = at + length * step / max(1, np.abs(step / np.maximum(np.abs(at), 1)).max()), step
-    if not size < _ROUGH:
-        raise HepgofError(
-            f"the joint fit of the regions did not converge; fix or constrain "
-            f"{names[int(np.abs(np.nan_to_num(step)).argmax())]!r}, which moves most"
-        )
-    return joint
+    def informed(at: Array) -> Joint:
+        information = {name: view.information(at[places[name]]) for name, view in views.items()}
+        return replace(start, at=at, information=information, scores={})
+
+    def loss(anchor: Array, nu: Array, _: object) -> tuple[Array, Array]:
+        value = (auxiliary.chi2(nu) + (nu - start.at) ** 2 @ anchor) / 2
+        gradient = auxiliary.pull(nu) + (nu - start.at) * anchor
+        for name, view in views.items():
+            own, slopes = view.loss(batches[name], nu[0, places[name]])
+            value = value + own
+            gradient[:, places[name]] += slopes
+        return value, gradient
+
+    joint = informed(start.at)
+    for anchor in (size * free for size in _ANCHORS) if len(free) else ():
+        inverse = np.linalg.inv(joint.precision[0] + np.diag(joint._ridge + anchor))
+        found = minimise(np, partial(loss, anchor), joint.at[None], inverse, _TOLERANCE)
+        if not np.isfinite(found.value[0]):
+            raise HepgofError("the regions cannot be fitted to the data together; check each of them alone")
+        joint = informed(found.x[0])
+        if found.converged[0] and not anchor.any():
+            break
+    return joint.scored(views, batches)
 
 
 def _solve(matrices: Array, vectors: Array) -> Array:

@@ -163,8 +163,12 @@ class CombinedModel(Model, DropsCaches):
                 seen[name] = member.observe_pooled(part, same_choices) if pooled else member.observe(part)
         views = model._fitted({name: own.model.sharing() for name, own in seen.items()})
         batches = {name: own.batch for name, own in seen.items()}
-        joint = settled(replace(joint, scores={}), views, batches, self.auxiliary.names)
-        fitted, at = joint.at + joint.step[0], self.auxiliary.values
+        joint = settled(
+            replace(joint, at=model._with_own(joint.at, {n: own.fitted for n, own in seen.items()})),
+            views,
+            batches,
+        )
+        fitted, at = joint.at, self.auxiliary.values
         reasons = [_about(name, own.reason) for name, own in seen.items() if own.reason]
         if reasons or any((own.at != at[model.places[name]]).any() for name, own in seen.items()):
             at = fitted
@@ -209,14 +213,20 @@ class CombinedModel(Model, DropsCaches):
 
     def _first_fit(self, given: Mapping[str, Any]) -> Joint:
         """The joint fit, before any simulation has been taken to it."""
-        at, views, batches = self.auxiliary.values.copy(), {}, {}
-        alone = np.bincount(np.concatenate(list(self.places.values())), minlength=len(at)) == 1
+        views, batches, starts = {}, {}, {}
         for name, view in self._fitted(self.views).items():
             with in_region(name):
-                views[name], batches[name], start = view.glance(given[name])
-            at[self.places[name]] = np.where(alone[self.places[name]], start, at[self.places[name]])
-        joint = Joint(self.auxiliary.observed(), at, self.places, {}, {})
-        return settled(joint, views, batches, self.auxiliary.names)
+                views[name], batches[name], starts[name] = view.glance(given[name])
+        at = self._with_own(self.auxiliary.values, starts)
+        return settled(Joint(self.auxiliary.observed(), at, self.places, {}, {}), views, batches)
+
+    def _with_own(self, at: Array, fitted: Mapping[str, Array]) -> Array:
+        """These values, but with the free parameters of each function as its member has fitted them."""
+        at, names = at.copy(), np.array(self.auxiliary.names, object)
+        for name, values in fitted.items():
+            own = names[self.places[name]] != np.array(self.members[name].auxiliary.names, object)
+            at[self.places[name][own]] = values[own]
+        return at
 
     def _told(self, name: str, joint: Joint) -> Model:
         """A copy of a member that knows what the other regions' data say."""

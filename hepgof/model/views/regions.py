@@ -54,13 +54,8 @@ class Sharing(ABC):
         """(K, K): the expected information of its data, with a free normalisation profiled."""
 
     @abstractmethod
-    def score(self, batch: Any, constraint: GaussianTerm, at: Array, information: Array) -> Array:
-        """(B, K): the slope at `at` of a parabola that matches each toy's log-likelihood near its fit."""
-
-
-def score_from(fitted: Array, constraint: GaussianTerm, at: Array, information: Array) -> Array:
-    """`Sharing.score` from a fit under the constraint, where the slopes of the two balance."""
-    return (fitted - at) @ information + constraint.pull(fitted)
+    def loss(self, batch: Any, at: Array) -> tuple[Array, Array]:
+        """Each toy's negative log-likelihood of its own data at `at`, (B,), and the gradient, (B, K)."""
 
 
 def profiled(information: Array, size: int) -> Array:
