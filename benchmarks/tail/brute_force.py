@@ -8,7 +8,7 @@ from scipy import stats
 
 import hepgof
 from hepgof.inference.judging import columns_of
-from hepgof.inference.pvalues import shares_of, tail_scores
+from hepgof.inference.pvalues import fit_chi_square, shares_of, tail_scores
 from hepgof.inference.toys import Table
 
 EXPECTED, SIMULATED, FEW = 1000, 40_000, 99
@@ -79,9 +79,23 @@ def data_at(z, signal, ranking, rng):
     raise SystemExit(f"no data set reaches {z}σ; throw more toys")
 
 
+def extrapolations(calibration, few=1000, levels=(2, 3, 4)):
+    """For each Z by toys, the Z of the χ² that is fitted to a few of them: its median and 95th percentile."""
+    print(f"| channel | sets with a χ² | {' | '.join(f'at {z}σ' for z in levels)} |\n" + "|---" * 5 + "|")
+    null, kernels = calibration.null_distribution[: 300 * few], calibration.statistics[0].channels
+    for c, name in enumerate(kernels):
+        fits = [fit_chi_square(null[start : start + few, c]) for start in range(0, len(null), few)]
+        thresholds = np.quantile(calibration.null_distribution[:, c], stats.norm.cdf(levels))
+        said = np.quantile([stats.norm.isf(fit.sf(thresholds)) for fit in fits if fit], [0.5, 0.95], axis=0)
+        cells = " | ".join(f"{median:.2f}, {high:.2f}" for median, high in said.T)
+        print(f"| {name} | {np.mean([bool(fit) for fit in fits]):.0%} | {cells} |")
+    print()
+
+
 def run(toys, repeats, keep):
     """Print each data set's two significances, then their differences."""
     calibration = calibration_of(toys, keep)
+    extrapolations(calibration)
     ranking, rng, differences = Ranking(calibration), np.random.default_rng(2), {3: [], 4: []}
     print("| signal | brute force | followed from 99 toys | local | channel | CPU |\n" + "|---" * 6 + "|")
     for z, own in differences.items():

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 import hepgof
-from hepgof.inference.ascent import CHAINS, ascent
+from hepgof.inference.ascent import ascent, chain_count
 from hepgof.inference.calibration import prepare
 from hepgof.inference.splitting import TOYS_PER_LEVEL, Climb, chance_after
 from hepgof.inference.toys import Job
@@ -51,8 +51,8 @@ def five_features():
     print(f"Following took {seconds:.0f} s of CPU, and {peak_memory()}.")
 
 
-def twenty_one_features(levels=3, pilot=400):
-    """100,000 events against 600,000. Two chains climb a few levels of the narrowest joint kernel."""
+def twenty_one_features(levels=2, pilot=400):
+    """100,000 events against 600,000. Two chains climb two levels of the narrowest joint kernel."""
     rng = np.random.default_rng(0)
     reference, data = hepgof.Reference(events(rng, 600_000, 21), expected=100_000), events(rng, 100_000, 21)
     calibration = prepare(reference, None, PLAIN, 1)
@@ -76,7 +76,7 @@ def twenty_one_features(levels=3, pilot=400):
     print(
         f"Measured: {setting_up:.0f} s to set up, and {1000 * each / TOYS_PER_LEVEL:.0f} ms a toy of {name}."
     )
-    climbing = CHAINS * needed * each
+    climbing = chain_count(climb.statistic) * needed * each
     print(
         f"Extrapolated: {ranking:.0f} s to rank the channels, and {climbing:.0f} s for {needed} levels; "
         f"{(setting_up + ranking + climbing) / 60:.0f} minutes of CPU in all, and {peak_memory()}."

@@ -11,20 +11,32 @@ from scipy import special
 from hepgof.inference.executors import Recurring, map_blocks
 from hepgof.inference.result import Tail
 from hepgof.inference.splitting import KEPT, Chain, Climb, Group
+from hepgof.method import Statistic
 from hepgof.types import Array
 
 CHAINS = 8  # their spread gives the error to a quarter of itself
 SCOUTS = 2  # chains that try a channel, at a quarter of the cost of following it
 MARGIN = 4  # chains go this far below the smallest chance that is asked for, so that their mean is below it
 STUCK = "the toys could not be moved further"
-_MOST_CHAINS = 32  # which halve the error
-_WANTED_ERROR = 0.15  # of Z; above it, more chains start
-_MOST_SPREAD = (
-    0.5  # of the chains' Z, beyond which they count as not mixing; docs/far-tails.md has usual ones
+_MOST_CHAINS = 32  # which halve the error of 8
+_WANTED_ERROR = 0.18  # of Z; above it, more chains start, so that it stays below 0.2
+_SMALL_BATCH = (
+    1000  # toys; a statistic that holds fewer at once needs over a megabyte, and milliseconds, for each
 )
+_MOST_SPREAD = 0.5  # of the chains' Z, beyond which they count as not mixing; exact tails give about 0.2
 _MOST_STUCK = 0.25  # the share of chains that may end in a corner of their own, and are left out
-_EVENTS_AT_ONCE = 400_000  # toys times expected events; larger jobs go in four parts, for the workers
+_EVENTS_AT_ONCE = 400_000  # toys times expected events; larger jobs go in pairs of chains, for the workers
 _POINTS = 24  # of each curve that is kept for the plot
+
+
+def is_costly(statistic: Statistic) -> bool:
+    """Whether its toys are slow, as judged by their size, so that the result does not depend on a clock."""
+    return (statistic.batch_size or _SMALL_BATCH) < _SMALL_BATCH
+
+
+def chain_count(statistic: Statistic) -> int:
+    """How many chains start together."""
+    return CHAINS // 2 if is_costly(statistic) else CHAINS
 
 
 def ascent(climb: Climb, levels: int, executor: Any, scouting: bool = False) -> Iterator[list[Chain]]:
@@ -32,7 +44,7 @@ def ascent(climb: Climb, levels: int, executor: Any, scouting: bool = False) -> 
 
     `scouting` gives a few chains, which are independent of the others.
     """
-    most, count = climb.statistic.batch_size or np.inf, SCOUTS if scouting else CHAINS
+    most, count = climb.statistic.batch_size or np.inf, SCOUTS if scouting else chain_count(climb.statistic)
     room = min(_EVENTS_AT_ONCE / max(climb.model.expected, 1), most)
     together = count if room >= CHAINS * KEPT else 2 if most >= 2 * KEPT else 1
     groups: list[Group] = []
@@ -80,9 +92,10 @@ def tail_of(known: Tail, chains: list[Chain], climb: Climb) -> Tail:
 
     Its `bound_because` is the reason for any chain that is still on its way.
     """
-    if len(chains) > CHAINS and not all(chain.progress(climb.floor) == 1 for chain in chains):
+    count = chain_count(climb.statistic)
+    if len(chains) > count and not all(chain.progress(climb.floor) == 1 for chain in chains):
         # Chains that were added to narrow the error count once all of their set have ended.
-        earlier = tail_of(known, chains[:-CHAINS], climb)
+        earlier = tail_of(known, chains[:-count], climb)
         return replace(earlier, bound_because=known.bound_because)
     if not chains:
         return known

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from hepgof.errors import HepgofError
-from hepgof.inference.ascent import CHAINS, MARGIN, SCOUTS, STUCK, ascent, tail_of
+from hepgof.inference.ascent import MARGIN, SCOUTS, STUCK, ascent, chain_count, is_costly, tail_of
 from hepgof.inference.far_tail import INTERRUPTED
 from hepgof.inference.pvalues import fit_chi_square, tail_scores
 from hepgof.inference.regions import applied
@@ -24,7 +24,7 @@ _PILOT = 400  # toys that rank the channels; the top 30 give the slope of a tail
 _DOUBT = 0.3  # so a channel whose -log p is within this share of the best may be better
 _MOST_RIVALS = 3  # such channels that scouts try, for at most 75% more time
 _MOST_LEVELS = 1000  # 20σ takes about 130
-_COSTLY = 30  # toys for each plain one, where every toy trains a network: 1000 then allow 13 levels
+_COSTLY = 30  # toys for each plain one, where every toy trains a network: 1000 allow 13 levels of 8 chains
 _TRAINING = "each toy trains a network, and more plain toys would allow more of those"
 
 
@@ -49,6 +49,11 @@ class _Channel:
         """The data's value as it is ranked."""
         return float(Table.of([self.values]).standard[0, self.index])
 
+    @property
+    def alone(self) -> tuple[Statistic, int]:
+        """The statistic that the chains climb, and its column."""
+        return self.statistic.only(self.index, self.observed[0])
+
     def scored(self, null: Array) -> "_Channel":
         """With the score that these toys give, by a χ² or an exponential tail."""
         null = null[~np.isnan(null)]
@@ -71,7 +76,7 @@ class Pursuit:
     limit: float
     executor: Any = None
     progress: Progress | None = None
-    planned: int = CHAINS  # the chains that `progress` counts
+    planned: int = 1  # the chains that `progress` counts, if they are more than have started
     finished: int = 0
 
     def follow(self) -> Tail:
@@ -109,7 +114,7 @@ class Pursuit:
         return observation, channels
 
     def _ranked(self, observation: Observation, channels: list[_Channel]) -> list[_Channel]:
-        """The most extreme first. A few toys rank them, and scouts settle a close race."""
+        """The most extreme first. A few toys rank them, and scouts settle a close race of cheap ones."""
         if len(channels) == 1:
             return channels
         frozen = [channel.statistic for channel in channels if channel.index == 0]
@@ -119,9 +124,15 @@ class Pursuit:
         channels = sorted(map(_Channel.scored, channels, null.T), key=lambda channel: -channel.score)
         least = (1 - _DOUBT) * channels[0].score
         rivals = [channel for channel in channels[:_MOST_RIVALS] if channel.score >= least]
-        if not cheap or len(rivals) < 2 or least > -special.log_ndtr(-self.limit):
+        alone = [channel.alone[0] for channel in rivals]
+        if (
+            not cheap
+            or len(rivals) < 2
+            or any(map(is_costly, alone))
+            or least > -special.log_ndtr(-self.limit)
+        ):
             return channels
-        self.planned += SCOUTS * len(rivals)
+        self.planned = SCOUTS * len(rivals) + chain_count(alone[0])
         rivals.sort(key=lambda channel: channel.trials * self._scout(observation, channel))
         return rivals + channels[len(rivals) :]
 
@@ -137,7 +148,10 @@ class Pursuit:
         """One channel's tail, on the scale of the data's statistic."""
         levels, ended = _MOST_LEVELS, "its levels ran out"
         if not channel.statistic.reproducible:
-            levels, ended = _COSTLY * self.result.toys // (CHAINS * TOYS_PER_LEVEL), _TRAINING
+            levels, ended = (
+                _COSTLY * self.result.toys // (chain_count(channel.statistic) * TOYS_PER_LEVEL),
+                _TRAINING,
+            )
             if channel.trials * chance_after(levels) >= self.result.pvalue:
                 levels = 0
         climb, chains = self._way_up(observation, channel), []
@@ -155,9 +169,8 @@ class Pursuit:
         return replace(tail, curve=curves[0], toy_curve=curves[1])
 
     def _way_up(self, observation: Observation, channel: _Channel) -> Climb:
-        statistic, column = channel.statistic.only(channel.index, channel.observed[0])
         floor = float(special.ndtr(-self.limit)) / channel.trials / MARGIN
-        return Climb(observation.model, statistic, column, observation.at, channel.standard, floor)
+        return Climb(observation.model, *channel.alone, observation.at, channel.standard, floor)
 
     def _report(self, chains: list[Chain], floor: float) -> None:
         """In percent. It falls back if more chains start than were planned."""

@@ -21,11 +21,11 @@ from hepgof.types import Array
 
 KEPT = 24  # toys that each chain takes from one level to the next
 _ROUNDS = 4  # of new toys from each of those, so that a fifth is kept
-_MOVES = 3  # between two toys of one line; with 1, a χ² of 200 terms at 6σ came out 0.1 too high
-_MOST_ROUNDS = 40  # where a discrete statistic rarely takes its next step; this resolves a chance of 1 / 300
+_MOVES = 3  # between two toys of one line; too few overstate Z, and `benchmarks.tail exact` checks these
+_MOST_ROUNDS = 40  # where a discrete statistic rarely takes its next step; _FEWEST of its toys are 1 in 240
 _FEWEST = 4  # toys above a level, with which a chain goes on
-_ACCEPTED = 0.4  # the share of moves that the step is tuned to, near the best for a normal tail
-_LEAST_STEP = 2e-4  # a chain that needs a smaller ρ is not moving
+_ACCEPTED = 0.4  # the share of moves that the step is tuned to, as is usual for a random walk
+_LEAST_STEP = 2e-4  # with a smaller ρ, most moves leave a toy of a few thousand events as it is
 TOYS_PER_LEVEL = KEPT * _ROUNDS * _MOVES
 
 

@@ -152,3 +152,10 @@ def test_the_scans_follow_a_glaring_bump(method, rng):
     result = follow(data, reference, method, max_significance=5)
     assert result.tail.channel == result.method
     assert result.significance == pytest.approx(5)
+
+
+def test_costly_toys_get_half_the_chains(five_sigma, monkeypatch):
+    monkeypatch.setattr(Counted, "batch_size", 100)
+    result = follow(counts_at(5), methods=Custom(lambda row: ((row - 1e6) ** 2).sum()))
+    assert abs(result.significance - 5) < 3 * result.significance_error < 0.6
+    assert result.tail.toys < 0.6 * five_sigma.tail.toys
