@@ -48,7 +48,8 @@ def ascent(climb: Climb, levels: int, executor: Any, scouting: bool = False) -> 
     room = min(_EVENTS_AT_ONCE / max(climb.model.expected, 1), most)
     together = count if room >= CHAINS * KEPT else 2 if most >= 2 * KEPT else 1
     groups: list[Group] = []
-    job, first, chains = Recurring(climb), _MOST_CHAINS * scouting, []
+    chains: list[Chain] = []
+    job, first = Recurring(climb), _MOST_CHAINS * scouting
     while not groups or (climb.statistic.reproducible and not scouting and _needs_more(chains)):
         groups += [
             Group(climb.model.seed, first + len(groups) + k, together) for k in range(count // together)

@@ -58,7 +58,7 @@ class _Channel:
         """With the score that these toys give, by a χ² or an exponential tail."""
         null = null[~np.isnan(null)]
         if self.statistic.extrapolate and (curve := fit_chi_square(null)):
-            score = -np.log(max(curve.sf(self.standard), np.finfo(float).tiny))
+            score = -np.log(np.maximum(curve.sf(self.standard), np.finfo(float).tiny))
         else:
             score = tail_scores(np.append(null, self.standard))[-1]
         return replace(self, score=float(score - np.log(self.trials)))
