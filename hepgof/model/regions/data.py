@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from hepgof.errors import HepgofError, suggest
 from hepgof.inputs.overlap import shared_events
@@ -14,6 +15,9 @@ from hepgof.inputs.sorting import refuse_ambiguous
 from hepgof.model.auxiliary.measurements import Auxiliary
 from hepgof.model.regions.parts import Part, split, stated_regions
 from hepgof.types import Array
+
+_SINGLE = 1e-7  # the chance that two values in single precision are equal
+_SURE = 4e-3  # of equal rows by chance, times the square of the regions: 0.1% for two
 
 
 def sort_data(
@@ -81,15 +85,20 @@ def _require_disjoint(events: Mapping[str, Sample]) -> None:
     names, samples = list(events), list(events.values())
     if len(names) < 2:
         return
-    keys, owners = _keys(samples), np.repeat(np.arange(len(names)), [len(sample) for sample in samples])
+    sizes, by_ids = np.array([len(s) for s in samples], float), all(s.ids is not None for s in samples)
+    keys, owners = _keys(samples), np.repeat(np.arange(len(names)), sizes.astype(int))
     order = np.argsort(keys, kind="stable")
     pairs = np.column_stack([owners[order[:-1]], owners[order[1:]]])[np.diff(keys[order]) == 0]
-    for first, second in np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0):
-        if count := shared_events(samples[first], samples[second]):
-            by_ids = samples[first].ids is not None and samples[second].ids is not None
+    within = pairs[:, 0] == pairs[:, 1]
+    # Among many regions, some rounded rows are equal by chance, about as often as they are within them.
+    single = any(s.values.shape[1] == 1 and (s.values == s.values.astype(np.float32)).all() for s in samples)
+    rate = 0 if by_ids else 4 * within.sum() / max(sizes @ sizes, 1) + _SINGLE * single
+    for first, second in np.unique(pairs[~within], axis=0):
+        count = shared_events(samples[first], samples[second])
+        if count and special.pdtrc(count - 1, rate * sizes[first] * sizes[second]) * len(names) ** 2 < _SURE:
             raise HepgofError(
-                f"{count} data events are in both {names[first]} and {names[second]}, judged by "
-                f"their {'ids' if by_ids else 'equal rows'}; make the selections exclusive"
+                f"{count} data events are in both {names[first]} and {names[second]}, judged by their "
+                f"{'ids' if by_ids else 'equal rows'}; make the selections exclusive"
             )
 
 

@@ -109,8 +109,8 @@ class SmallRegions:
             weights.setdefault(part.parent, []).extend(weights_of(events) * scale for events, scale in own)
         kinds = {parent: kinds_of(np.concatenate(own)) for parent, own in weights.items()}
         note = (
-            f"{len(small):,} of the {len(parts):,} regions have too few simulated events for methods of "
-            f"their own, and are counted in a few cells each: {listing([repr(p.name) for p in small])}."
+            f"{len(small):,} of the {len(parts):,} regions are small or have no features, and are only "
+            f"counted, in a few cells each: {listing([repr(part.name) for part in small])}."
         )
         return cls([SmallRegion.of(part, names) for part in small], names, kinds, (note,) * bool(small))
 

@@ -73,6 +73,40 @@ def test_the_trials_factor_of_many_small_classes_is_exact(rng):
     assert stats.kstest(pvalues, "uniform").pvalue > 0.01
 
 
+def test_the_far_tail_of_a_tiny_class_has_its_closed_form():
+    """7 events where an exact class expects 0.5, and the other class could have been as far out."""
+    kinds = np.repeat([0, 1], [2000, 10])
+    reference = Reference(Sample({"kind": kinds}, np.full(2010, 0.05)), split_by="kind", exact=True)
+    data = {"kind": np.repeat([0, 1], [100, 7])}
+    result = hepgof.goodness_of_fit(data, reference, toys=200, rng=1)
+    t = 2 * (7 * np.log(14) - 6.5)
+    y = np.arange(1, 300)
+    other = stats.poisson.pmf(y, 100)[2 * (y * np.log(y / 100) - y + 100) >= t].sum()
+    assert result.region == "kind=1"
+    assert result.significance == pytest.approx(stats.norm.isf(stats.poisson.sf(6, 0.5) + other), abs=0.25)
+
+
+def test_rounded_values_meet_by_chance_among_many_regions(rng):
+    regions = {f"r{k}": Reference(rng.exponential(size=20), expected=8) for k in range(60)}
+    data = {name: rng.exponential(size=8).round(3) for name in regions}
+    assert hepgof.goodness_of_fit(data, Reference(regions), toys=20, **SETTINGS).observed == 480
+    with pytest.raises(
+        hepgof.HepgofError, match="8 data events are in both the region 'r0' and the region 'r1'"
+    ):
+        hepgof.goodness_of_fit(data | {"r1": data["r0"]}, Reference(regions), toys=20, **SETTINGS)
+
+
+def test_studies_before_unblinding_take_classes(rng):
+    reference = classes(rng, 600, 200, nuisances=[Nuisance("lumi", norm=0.05)])
+    study = hepgof.closure(reference, KolmogorovSmirnov(), toys=30, rng=1)
+    assert all(case.false_alarms < 0.3 for case in study.cases)
+    signal = with_more(draw(rng, 0), 50, 5, 1)
+    found = hepgof.sensitivity(
+        reference, KolmogorovSmirnov(), signal=signal, yields=50, trials=5, toys=30, rng=1
+    )
+    assert found.outcomes[0].is_bound
+
+
 def test_events_that_a_variation_moves_change_their_class(rng):
     columns = draw(rng, 8000)
     shifted = columns | {"jets": columns["jets"] + (rng.random(8000) < 0.05)}
