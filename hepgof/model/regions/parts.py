@@ -53,7 +53,7 @@ def parts_of(reference: Reference) -> list[Part]:
         for part, (events, effective, expected) in sizes.items()
         if (events < _MANY and part not in largest)
         or part.reference.features == ()
-        or _independent(part, events, effective) < max(_FEWEST, expected / DATA_PER_EVENT)
+        or _independent(part, events, effective) < max(_fewest(part.reference), expected / DATA_PER_EVENT)
     }
     return [replace(part, small=part in small) for part in parts]
 
@@ -148,6 +148,12 @@ def _independent(part: Part, events: int, effective: float) -> float:
         return effective
     with in_region(part.name):
         return effective_size(read_simulation(replace(part.reference, nuisances=()), thin=True).weights)
+
+
+def _fewest(reference: Reference) -> float:
+    """Shapes are learned in at least four functions of each column, and each needs ten events."""
+    columns = len(next(iter(processes_of(reference).values()))[0].labels)
+    return max(_FEWEST, 10 * (1 + 4 * columns) * any(nuisance.has_shape for nuisance in reference.nuisances))
 
 
 def _can_be_counted(reference: Reference) -> bool:
