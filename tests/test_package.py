@@ -22,7 +22,7 @@ FeatureNPLM GaussianConstraint GeneratorValidator HepgofError Histogram KernelNP
 LocalScan LogNormalConstraint Monitor Moran NeuralNPLM Nuisance Parametric Pearson PoissonConstraint Process
 PublishedNPLM RPS Reference Result Sample TailScan calibrate closure explain goodness_of_fit select_network
 sensitivity DataBackground Datacard read_datacard Measurement read_measurement unfolded_test
-diagnose masked to_workspace
+Correlations FineNPLM ObjectScan SubspaceScan diagnose masked to_workspace
 """
 
 

@@ -11,6 +11,7 @@ from hepgof.analysis.sections import (
     Expression,
     Expressions,
     Names,
+    Objects,
     Positive,
     Section,
     Text,
@@ -19,6 +20,7 @@ from hepgof.analysis.sections import (
 )
 from hepgof.errors import HepgofError, suggest
 from hepgof.inference.far_tail import stated_significance
+from hepgof.inputs.objects import checked_objects, require_features
 from hepgof.io.invalid import Policy
 from hepgof.model.masking import Mask
 
@@ -230,6 +232,10 @@ class Config(Section):
     """Columns that are only plotted or binned."""
     data_spectators: Expressions = {}
     """Columns that only the data have, such as a trigger bit, in which a discrepancy may gather."""
+    objects: Objects = {}
+    """Particles, jets and missing momentum by name, whose masses, distances and sums the search then scans.
+    Each maps `pt`, `eta`, `phi` and `mass`, or `px`, `py`, `pz` and `energy`, to a feature or a number.
+    The mass is 0 by default. One without `eta` or `pz` is missing momentum."""
     event_numbers: Names | None = None
     """Branches that identify a data event. By default those present of `run`, `luminosityBlock`, `event`,
     `runNumber`, `lumiBlock` and `eventNumber`."""
@@ -288,6 +294,8 @@ class Config(Section):
             raise HepgofError("there is nothing to test; give features, histograms or a processor")
         if shared := self.features.keys() & self.spectators.keys():
             raise HepgofError(f"{min(shared)!r} is both a feature and a spectator")
+        if (objects := checked_objects(self.objects)) and (self.features or not self.processor):
+            require_features(objects, self.features, self.columns)
         for name, binning in self.histograms.items():
             if binning.expression not in (None, self.columns[name]):
                 raise HepgofError(

@@ -145,7 +145,8 @@ class Inputs:
         features = list(config.features) or [
             name for name in labels if name not in [*config.spectators, *derived]
         ]
-        return prediction.events(expected=config.expected, size=size, features=features or None, **settings)
+        settings |= {"features": features or None, "objects": config.objects}
+        return prediction.events(expected=config.expected, size=size, **settings)
 
     @cached_property
     def constraints(self) -> list[Any]:

@@ -122,6 +122,7 @@ class RegionInputs(Inputs):
             size=size,
             features=features or list(config.histograms),
             split_by=classes,
+            objects=region.objects or (None if region.features or region.histogram else config.objects),
         )
         return self._in_bins(name, reference) if region.histogram else reference
 

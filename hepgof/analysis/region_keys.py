@@ -4,7 +4,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from hepgof.analysis.sections import Binning, Expression, Expressions, Names, Positive, Section, lower
+from hepgof.analysis.sections import (
+    Binning,
+    Expression,
+    Expressions,
+    Names,
+    Objects,
+    Positive,
+    Section,
+    lower,
+)
 from hepgof.errors import HepgofError, suggest
 
 
@@ -15,6 +24,8 @@ class Category(Section):
     """Applied after `preselection` and the top level's `cuts`. No event may pass those of two regions."""
     features: Expressions = Field(default={})
     """Its own, in place of the top level's."""
+    objects: Objects = Field(default={})
+    """Its own. The top level's apply only where its features do."""
     spectators: Expressions = Field(default={})
     """More, beside the top level's."""
     histogram: Binning | None = None
@@ -30,8 +41,10 @@ class Category(Section):
 
     @model_validator(mode="after")
     def _has_one_form(self) -> Self:
-        if self.histogram and (self.features or self.spectators or self.split_by):
-            raise HepgofError("a region with a histogram has no features, spectators or split_by; keep one")
+        if self.histogram and (self.features or self.objects or self.spectators or self.split_by):
+            raise HepgofError(
+                "a region with a histogram has no features, objects, spectators or split_by; keep one"
+            )
         if self.histogram and self.histogram.expression is None:
             raise HepgofError("the histogram of a region needs an expression")
         return self

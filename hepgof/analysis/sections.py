@@ -4,7 +4,16 @@ from itertools import pairwise
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictFloat,
+    StrictStr,
+    model_validator,
+)
 
 from hepgof.errors import HepgofError, suggest
 from hepgof.processors.expressions.syntax import parse, shortened
@@ -50,6 +59,7 @@ Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
 Expression = Annotated[str, BeforeValidator(_as_text), AfterValidator(_parsed)]
 Expressions = Annotated[dict[Text, Expression], BeforeValidator(_named)]
 Names = Annotated[list[Text], BeforeValidator(as_list)]
+Objects = dict[Text, dict[Text, StrictFloat | StrictStr]]
 Positive = Annotated[float, Field(gt=0)]
 
 

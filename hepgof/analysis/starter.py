@@ -4,12 +4,15 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import awkward as ak
 import numpy as np
 
 from hepgof.analysis.config import Simulated
+from hepgof.analysis.guessed_objects import Guess, guess_objects
 from hepgof.errors import HepgofError
 from hepgof.inference.judging import distinct
 from hepgof.inputs.roles import role_of
@@ -17,7 +20,8 @@ from hepgof.io.atomic import atomic
 from hepgof.processors.files import File, Request, expand, inspect
 from hepgof.processors.running import first_events
 
-_MOST_FEATURES = 6
+_MOST_FEATURES = 6  # unless the objects need more
+_SAMPLED = 1001  # events, which show how many objects of each sort to expect
 _WEIGHTS = ("weight", "genweight", "mcweight", "eventweight")  # preferred, in this order
 _WHOLE_WEIGHT = re.compile(  # a name that promises the yield, unlike a generator's weight or a correction
     r"(total|final|full|lumi|xsec|norm)?_?(weights?|wgt|wt|w)_?(total|final|full|lumi|xsec|norm|nominal)?",
@@ -59,11 +63,7 @@ def write_starter(patterns: Sequence[str], path: Path) -> list[str]:
     )
     if not usable:
         raise HepgofError(f"{data[0].path} and the simulation share no branch of real numbers")
-    chosen = {
-        name: name if name.replace(".", "_").isidentifier() else f"`{name}`"
-        for name in usable[:_MOST_FEATURES]
-    }
-    lists = {re.split("[_.]", name)[0]: text for name, text in chosen.items() if observed[name]}
+    guesses = guess_objects({name: observed[name] for name in usable}, partial(_usual_length, data[0]))
 
     def listing(files: Sequence[File]) -> list[str]:
         places = [
@@ -95,10 +95,7 @@ def write_starter(patterns: Sequence[str], path: Path) -> list[str]:
         "# To test the rate too, replace this by expected: N, or by a luminosity and cross sections.",
         "shape_only: true",
         "",
-        "cuts:",
-        *(f"  - {_quoted(f'count({text}) > 0')}" for text in lists.values()),
-        "features:",
-        *(f"  {_quoted(name)}: {_quoted(text + '[0]' * observed[name])}" for name, text in chosen.items()),
+        *_column_lines({name: observed[name] for name in usable}, guesses),
         "",
         "# nuisances:",
         "#   - {name: luminosity, norm: 0.025}",
@@ -107,6 +104,34 @@ def write_starter(patterns: Sequence[str], path: Path) -> list[str]:
     with atomic(path) as temporary:
         temporary.write_text("\n".join(lines) + "\n", encoding="utf-8")
     return unscaled
+
+
+def _column_lines(branches: Mapping[str, bool], guesses: Sequence[Guess]) -> list[str]:
+    """The cuts, the features and the objects. The best other branches fill up the features."""
+    columns = {own.feature(name): (name, own.place) for own in guesses for name in own.branches.values()}
+    for name, is_list in branches.items():
+        # Beside objects, a further list would need a cut that most events may fail.
+        if len(columns) < _MOST_FEATURES and not (guesses and is_list):
+            columns.setdefault(name, (name, 0 if is_list else None))
+    features, cuts = [], {}
+    for feature, (name, place) in columns.items():
+        text = name if name.replace(".", "_").isidentifier() else f"`{name}`"
+        features.append(f"  {_quoted(feature)}: {_quoted(text if place is None else f'{text}[{place}]')}")
+        if place is not None:
+            cuts[re.split("[_.]", name)[0]] = f"  - {_quoted(f'count({text}) > {place}')}"
+    objects = []
+    for own in guesses:
+        parts = ", ".join(f"{key}: {_quoted(own.feature(name))}" for key, name in own.branches.items())
+        objects.append(f"  {_quoted(own.name)}: {{{parts}}}")
+    heading = ["objects:  # the search adds their masses, distances and sums"] * bool(objects)
+    return ["cuts:", *cuts.values(), "features:", *features, *heading, *objects]
+
+
+def _usual_length(file: File, branch: str) -> int:
+    """The length that half of a branch's first lists reach."""
+    events = first_events(file, _SAMPLED)
+    lengths = ak.num(events[branch] if branch in events.fields else events[tuple(branch.split("."))])
+    return int(np.median(ak.to_numpy(ak.fill_none(lengths, 0)))) if len(lengths) else 0
 
 
 def _samples(files: Sequence[File]) -> dict[str, list[File]]:

@@ -6,15 +6,26 @@ from hepgof.inputs.reference import Reference, is_histogram
 from hepgof.method import Method
 from hepgof.model.build import build_model
 
+_FEW_FEATURES = 3  # with more, the nearest 2% of pairs are over half as far apart as the nearest quarter
+_FIRST_DEFAULT = 4  # methods, which are all that a stored calibration of 0.1.0 has
+
 
 def recommended_methods(reference: Reference) -> tuple[Method, ...]:
-    """G² for histograms. For events: joint kernels, two scans and, among several, each feature alone."""
+    """G² for histograms. For events, the default search, with the families that suit their features."""
     if reference.binned:
         return _binned()
-    from hepgof.search.kernels.kernel import FeatureNPLM, KernelNPLM
+    from hepgof.search.correlations import Correlations
+    from hepgof.search.kernels.kernel import FeatureNPLM, FineNPLM, KernelNPLM
+    from hepgof.search.scans.objects import ObjectScan
     from hepgof.search.scans.scan import LocalScan, TailScan
+    from hepgof.search.subspaces.scan import SubspaceScan
 
-    return (KernelNPLM(), LocalScan(), TailScan(), *([FeatureNPLM()] if reference.dimension > 1 else []))
+    several = (FeatureNPLM(), SubspaceScan(), Correlations()) if reference.dimension > 1 else ()
+    fine = (FineNPLM(),) if 1 < reference.dimension <= _FEW_FEATURES else ()
+    regions = reference.source.values() if reference.kind == "regions" else [reference]
+    named = [bool(region.objects) for region in regions]
+    objects = (ObjectScan(optional=not all(named)),) if any(named) else ()
+    return KernelNPLM(), LocalScan(), TailScan(), *several, *fine, *objects
 
 
 def card_methods(reference: Reference) -> tuple[Method, ...]:
@@ -31,7 +42,8 @@ def suited_to(data: Any, reference: Reference, methods: tuple[Method, ...]) -> t
     """These methods, unless they are the recommended ones for events and the data come as a histogram."""
     if not is_histogram(data) or any(method.binned for method in methods):
         return methods
-    return _binned() if methods == recommended_methods(reference) else methods
+    recommended = recommended_methods(reference)
+    return _binned() if methods in (recommended, recommended[:_FIRST_DEFAULT]) else methods
 
 
 def _binned() -> tuple[Method, ...]:

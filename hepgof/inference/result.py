@@ -186,6 +186,7 @@ class Result:
         if self.tau is not None and self.delta is not None:
             value = f"t = τ - Δ = {self.tau:.2f} - {self.delta:.2f} = {self.statistic:.2f}"
         lines.append(f"{self.method}: {value}")
+        lines += [self.details["found"]] if "found" in self.details else []
         if self.asymptotic_pvalue is not None:
             lines.append(self._asymptotic(self.asymptotic_pvalue))
         events = "" if self.observed is None else f": {self.observed:,} events, {self.expected:,.1f} expected"

@@ -15,6 +15,7 @@ from hepgof.inputs.background import with_backgrounds
 from hepgof.inputs.bare import as_exact
 from hepgof.inputs.histogram import Histogram, is_histogram
 from hepgof.inputs.nuisance import Nuisance
+from hepgof.inputs.objects import checked_objects, require_features, require_radians
 from hepgof.inputs.owning import own_bins, own_events
 from hepgof.inputs.regions import shared_out
 from hepgof.inputs.sample import Process, Sample
@@ -103,6 +104,9 @@ class Reference:
         fit_in: The regions whose data determine the nuisances; all by default. The others are predicted.
         test_in: The regions that count in the global p-value; all by default. Each has its own p-value too.
         masked: Regions that are left out altogether. Their data need not be given.
+        objects: Particles, jets and missing momentum by name, whose masses, distances and sums the default
+            search then scans. Each maps `pt`, `eta`, `phi` and `mass`, or `px`, `py`, `pz` and `energy`, to a
+            feature or a number. The mass is 0 by default. One without `eta` or `pz` is missing momentum.
     """
 
     source: Any
@@ -117,6 +121,7 @@ class Reference:
     fit_in: Sequence[str] | None = None
     test_in: Sequence[str] | None = None
     masked: Sequence[str] = ()
+    objects: Mapping[str, Mapping[str, Any]] | None = None
 
     def __post_init__(self) -> None:
         require_usable(self.source)
@@ -143,6 +148,9 @@ class Reference:
             raise HepgofError("a background from data has a statistical error; leave out exact")
         if self.exact and self.kind == "events":
             self._set("source", as_exact(self.source, self.expected or self.size))
+        self._set("objects", checked_objects(self.objects))
+        if self.objects and self.kind not in ("events", "regions"):
+            raise HepgofError("objects need a reference of simulated events; give events, or leave them out")
         if self.kind == "events":
             self._read_events()
         elif self.kind == "histogram":
@@ -210,6 +218,10 @@ class Reference:
             )
         for feature in named:
             samples[0].index(feature)
+        if self.objects:
+            tested = [name for name in self.features or samples[0].labels if name not in self.split_by]
+            require_features(self.objects, tested, samples[0].labels)
+            require_radians(self.objects, max(samples, key=len))
 
         held = list(samples)
 

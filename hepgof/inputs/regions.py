@@ -80,13 +80,14 @@ def shared_out(whole: Any) -> tuple[dict[str, Any], tuple[Any, ...]]:
             if region.kind == "regions" or (region.fit_in, region.test_in, region.masked) != (None, None, ()):
                 raise HepgofError("it has regions of its own; list them all in one mapping")
             added = [own for nuisance in whole.nuisances for own in _in(name, processes[name], nuisance)]
-            if added or region.auxiliary or whole.exact or whole.features:
+            if added or region.auxiliary or whole.exact or whole.features or whole.objects:
                 regions[name] = replace(
                     region,
                     exact=region.exact or whole.exact,
                     nuisances=(*region.nuisances, *added),
                     auxiliary=(),
                     features=region.features or whole.features,
+                    objects=region.objects or (whole.objects if region.kind == "events" else None),
                 )
     return regions, tuple(measurements.values())
 

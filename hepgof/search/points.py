@@ -228,6 +228,15 @@ class Toys:
         columns = tensor(points.view.response.columns(events.values), points.device, torch.float32)
         return list(zip(x.split(events.counts.tolist()), columns.split(events.counts.tolist()), strict=True))
 
+    @cached_property
+    def extra_rows(self) -> tuple[Tensor, Tensor] | None:
+        """The `extra` data of all toys in one list, if any: each event's toy, and its coordinates."""
+        points, events = self.points, self.batch.extra
+        if events is None or points.nodes is not None:
+            return None
+        toys = tensor(np.repeat(np.arange(len(self)), events.counts), points.device, torch.int64)
+        return toys, tensor(points.scaled(events.values), points.device, torch.float32)
+
     @property
     def nuisances(self) -> Minimum:
         """The fit of the nuisances alone: Δ is -2 times its value."""

@@ -2,10 +2,12 @@
 
 import re
 
+import awkward as ak
 import numpy as np
 import pytest
 from ntuples import write
 
+import hepgof
 from hepgof.analysis import Analysis
 from hepgof.inputs.sample import weights_of
 
@@ -73,3 +75,46 @@ def test_samples_are_never_mixed_by_weights_that_give_no_yield(tmp_path, cli, we
     config.write_text(re.sub("# (sum_of_weights|luminosity):", r"\1:", text))
     for process in Analysis(config).inputs.reference.source:
         assert process.scale * weights_of(process.events).sum() == pytest.approx(20)
+
+
+def test_objects_come_from_the_names_of_branches(tmp_path, cli):
+    flat = [
+        "pt1",
+        "eta1",
+        "phi1",
+        "leadPx",
+        "leadPy",
+        "leadPz",
+        "leadE",
+        "met_et",
+        "met_phi",
+        "theta",
+        "pt_ll",
+    ]
+    assert started(tmp_path, cli, ["mc"], *flat).inputs.reference.objects == {
+        "met": {"pt": "met_et", "phi": "met_phi"},
+        "object1": {"pt": "pt1", "phi": "phi1", "eta": "eta1"},
+        "lead": {"px": "leadPx", "py": "leadPy", "pz": "leadPz", "energy": "leadE"},
+    }
+
+
+@pytest.mark.parametrize("kind", ["TTree", "parquet"])
+def test_lists_give_the_objects_that_most_events_have(tmp_path, cli, rng, kind):
+    counts = {
+        "Muon": rng.choice([1, 2, 3], 200),
+        "Electron": rng.poisson(0.2, 200),
+        "TrigObj": np.full(200, 2),
+    }
+    paths = [tmp_path / f"{name}.{'root' if kind == 'TTree' else kind}" for name in ("data", "mc")]
+    for path in paths:
+        lists = {
+            name: ak.zip({key: ak.unflatten(rng.uniform(1, 2, n.sum()), n) for key in ("pt", "eta", "phi")})
+            for name, n in counts.items()
+        }
+        write(path, lists, kind)
+    cli("init", *paths, "-o", tmp_path / "a.yaml")
+    inputs = Analysis(tmp_path / "a.yaml").inputs
+    assert list(inputs.reference.objects) == ["Muon1", "Muon2"]
+    second = inputs.reference.source[0].events.select([inputs.reference.objects["Muon2"]["eta"]])
+    np.testing.assert_allclose(second.values[:, 0], lists["Muon"].eta[counts["Muon"] > 1, 1])
+    assert hepgof.ObjectScan() in inputs.methods

@@ -18,16 +18,17 @@ METHODS = [
 SETTINGS = {"PublishedNPLM": {"sigma": 1.0, "centers": 30}, "NeuralNPLM": {"layers": (2,), "steps": 3}}
 ON_BINS = {"Pearson", "Deviance", "KernelNPLM", "FeatureNPLM", "LocalScan", "TailScan", "NeuralNPLM"}
 ON_ONE_AXIS = {"KolmogorovSmirnov", "CramerVonMises", "AndersonDarling"}
+ON_EVENTS = {"SubspaceScan", "Correlations", "FineNPLM"}
 MUST_WORK = {
-    "events": ON_BINS | ON_ONE_AXIS | {"C2ST", "PublishedNPLM"},
-    "events in 2D": ON_BINS | ON_ONE_AXIS | {"C2ST", "PublishedNPLM"},
-    "density": ON_BINS | ON_ONE_AXIS | {"C2ST", "PublishedNPLM", "Moran", "RPS"},
+    "events": ON_BINS | ON_ONE_AXIS | ON_EVENTS | {"C2ST", "PublishedNPLM"},
+    "events in 2D": ON_BINS | ON_ONE_AXIS | ON_EVENTS | {"C2ST", "PublishedNPLM"},
+    "density": ON_BINS | ON_ONE_AXIS | ON_EVENTS | {"C2ST", "PublishedNPLM", "Moran", "RPS"},
     "histogram": ON_BINS | ON_ONE_AXIS,
     "histogram in 2D": ON_BINS,
     "workspace": ON_BINS | ON_ONE_AXIS,
     "two histograms": ON_BINS | ON_ONE_AXIS,
     "regions": ON_BINS | ON_ONE_AXIS,
-    "classes": ON_BINS | ON_ONE_AXIS | {"C2ST", "PublishedNPLM"},
+    "classes": ON_BINS | ON_ONE_AXIS | ON_EVENTS | {"C2ST", "PublishedNPLM"},
 }
 TOYS = 6
 

@@ -87,6 +87,16 @@ def test_the_far_tail_on_a_gpu(rng):
     assert found[1].significance == pytest.approx(found[0].significance, abs=0.25)
 
 
+def test_objects_and_fine_structure_on_a_gpu(rng):
+    data, simulation = rng.uniform(1, 2, (300, 3)), rng.uniform(1, 2, (3000, 3))
+    objects = {"a": {"pt": "x0", "eta": "x2", "phi": 2}, "b": {"pt": "x1", "eta": 0, "phi": 0}}
+    reference = hepgof.Reference(simulation, size=300, objects=objects)
+    methods = [hepgof.ObjectScan(), hepgof.FineNPLM()]
+    with gpu():
+        result = run(data, reference, methods)
+    assert_alike(result, run(data, reference, methods, "cpu"))
+
+
 @pytest.mark.parametrize("switch", ["old", "new", "autocast"])
 def test_the_users_precision_changes_nothing_and_stays(rng, switch):
     data, reference = (

@@ -147,10 +147,9 @@ def test_an_excess_in_two_features_of_five_is_found_and_placed(rng):
     spot[:, [1, 3]] = rng.normal([0.5, -1], 0.08, (70, 2))
     data, reference = np.vstack([rng.normal(size=(3000, 5)), spot]), rng.normal(size=(20_000, 5))
     result = hepgof.goodness_of_fit(
-        data, reference, hepgof.LocalScan(), toys=99, rng=1, max_significance=None
-    )
+        data, reference, hepgof.SubspaceScan(), toys=99, rng=1, max_significance=None
+    ).by_channel["SubspaceScan in two features"]
     assert result.is_bound
-    assert result.method == "LocalScan in two features"
     (a, (low, high)), (b, _) = result.details["ranges"].items()
     assert (a, b) == ("x1", "x3")
     assert low < 0.5 < high

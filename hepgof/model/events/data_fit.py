@@ -1,13 +1,15 @@
 """The nuisances fitted to the data, and the simulation taken to that fit."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from hepgof.errors import HepgofError
+from hepgof.model.events.aligning import aligned
 from hepgof.model.events.expansion import Expansion
 from hepgof.model.events.morphing.memory import Memory
-from hepgof.model.events.sharp import FARTHEST, aligned
+from hepgof.model.events.sharp import FARTHEST, Stretch
 from hepgof.model.response import Response
 from hepgof.numerics.gaussian import GaussianTerm
 from hepgof.numerics.likelihood import Likelihood, invert
@@ -84,7 +86,13 @@ def _two_sided(response: Response, columns: Array, yields: Array) -> Array:
 
 
 def expand_at_fit(
-    nominal: Expansion, first: Step, data: Array, constraint: GaussianTerm, sharp: Array, size: int | None
+    nominal: Expansion,
+    first: Step,
+    data: Array,
+    constraint: GaussianTerm,
+    sharp: Array,
+    stretches: Mapping[int, Stretch],
+    size: int | None,
 ) -> tuple[Expansion, Step]:
     """The expansion whose origin is the fit, and the last fit with the gain of all.
 
@@ -97,7 +105,7 @@ def expand_at_fit(
     alone = np.diag(invert(first.covariance)).clip(0.25) ** -0.5  # each error if the others were known
     for k in range(_ROUNDS):
         origin = np.clip(expansion.origin + step.nu[:count], -limits, limits)
-        origin, sharp = aligned(morphing, data, origin, sharp, constraint, None if k else alone)
+        origin, sharp = aligned(morphing, data, origin, sharp, stretches, constraint, None if k else alone)
         if k and np.allclose(origin, expansion.origin, atol=0.01):
             break
         steps = np.sqrt(np.diag(step.covariance).clip(0.01, 1))

@@ -33,6 +33,7 @@ from hepgof.model.events.pool import Pool
 from hepgof.model.events.rates import doubt_count, doubts, replicas, true_yields
 from hepgof.model.events.sharing import EventSharing
 from hepgof.model.events.sharp import find_sharp
+from hepgof.model.invariants import Invariants
 from hepgof.model.response import Response
 from hepgof.model.sampling.drifting import DriftingSampler
 from hepgof.model.sampling.sampler import Picks, PseudoDataSampler, can_split, set_aside_count
@@ -111,7 +112,8 @@ class EventModel(Events):
         self.expansion = Expansion.nominal(morphing, self.pool, floating, memory)
         if response is not None:
             self.expansion = replace(self.expansion, response=response)
-        self.sharp = find_sharp(self.expansion, memory)
+        invariants = Invariants.of(self.reference.objects, self.simulation.sample.labels)
+        self.sharp, self.stretches = find_sharp(self.expansion, invariants, memory)
 
     def bins(self, bins: Any = None) -> EventBins:
         return EventBins(
@@ -230,7 +232,9 @@ class EventModel(Events):
             return Observation(self, at, reason, batch, matched, len(x), fitted, step.covariance)
         expansion = self.expansion
         if len(at):
-            expansion, step = expand_at_fit(expansion, step, x, constraint, self.sharp, self.reference.size)
+            expansion, step = expand_at_fit(
+                expansion, step, x, constraint, self.sharp, self.stretches, self.reference.size
+            )
             expansion = replace(expansion, response=replace(expansion.response, checks=self.response.checks))
         model, at = self._pooled(x, expansion, draw_donors(expansion.pool, x)), expansion.origin
         batch = model._pooled_data(at)

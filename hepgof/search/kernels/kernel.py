@@ -95,6 +95,23 @@ class FeatureNPLM(Search):
         return KernelFits(kernels)
 
 
+@dataclass(frozen=True)
+class FineNPLM(Search):
+    """`KernelNPLM` with one narrow kernel, as wide as the distance that 2% of the pairs of events are within.
+
+    It adds up small differences in many places, such as ripples or the shapes of separate clusters. Events
+    resolve that scale only in a few features.
+
+    Args:
+        device: "auto", "cpu" or "cuda".
+    """
+
+    @serial_numpy()
+    def freeze(self, model: Model) -> "KernelFits":
+        set_aside = SetAside.of(model.points(), self.device)
+        return KernelFits(choose_kernels("FineNPLM", set_aside, typical_distances(set_aside.x, [0.02])))
+
+
 @dataclass(frozen=True, eq=False)
 class Kernel:
     """One family of alternatives."""

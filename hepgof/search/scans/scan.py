@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,11 +17,12 @@ from hepgof.numerics.scaling import typical_distances
 from hepgof.search.bags import Bags
 from hepgof.search.points import Scale, ScaledPoints
 from hepgof.search.scans.balls import local_balls, tail_balls
-from hepgof.search.scans.boxes import PairBoxes
 from hepgof.search.scans.family import Family
+from hepgof.search.scans.gaps import Gaps
 from hepgof.search.scans.line import best_spans
 from hepgof.search.scans.windows import BinWindows
 from hepgof.search.set_aside import Search, SetAside
+from hepgof.search.words import counted, interval
 from hepgof.types import Array
 
 _TOYS_IN_CACHE = 32  # whose weights at one point fill two cache lines
@@ -39,9 +41,9 @@ class LocalScan(Search):
 
     One channel has balls in all features, around centres that cover the reference and its tails; they double
     in content from a few events up. One has intervals in a single feature. With up to 8 features, one has
-    thousands of small balls, and one has boxes in each pair. A window compares its count with the
-    reference's, at the fitted nuisances and with the reference's own error: t is twice the log of that
-    likelihood ratio. The toys supply the trials factor.
+    thousands of small balls. One has the patches of two or three features where the simulation is empty, if
+    there are any. A window compares its count with the reference's, at the fitted nuisances and with the
+    reference's own error: t is twice the log of that likelihood ratio. The toys supply the trials factor.
 
     On a histogram, the windows are all those of whole bins, up to half of each axis. There it is a bump hunt:
     a deficit's t counts 6 less, so that looking for both costs an excess almost nothing.
@@ -59,8 +61,8 @@ class LocalScan(Search):
         families: dict[str, Family] = {
             f"LocalScan{name}": balls for name, balls in local_balls(set_aside).items()
         }
-        if boxes := PairBoxes.of(set_aside):
-            families["LocalScan in two features"] = boxes
+        if gaps := Gaps.of(set_aside):
+            families["LocalScan where the simulation is empty"] = gaps
         return Scan(scan_points(set_aside), families)
 
 
@@ -144,11 +146,24 @@ class Scan(Statistic, DropsCaches):
             step = Step(points.features, points.scale, family, window, 0.0)
             if points.nodes is not None:  # the grid shares an event between two nodes; count whole ones
                 observed, expected = (float(part[0]) for part in points.view.sums(batch, step.holds))
-            ranges = points.view.ranges(step.holds, [points.features[j] for j in family.used(window)])
-            details = {"ranges": ranges, "observed": round(observed), "expected": expected}
+            details = self._place(batch, step, observed, expected)
+            details |= {"observed": round(observed), "expected": expected}
             height = float(np.log((observed + 0.5) / (max(expected, 0) + 0.5)))
             descriptions.append(Description(details=details, alternative=replace(step, height=height)))
         return descriptions
+
+    def _place(self, batch: Batch, step: "Step", observed: float, expected: float) -> dict[str, Any]:
+        """Where a window lies, in numbers and in words."""
+        view, used = self.points.view, [step.features[j] for j in step.family.used(step.window)]
+        ranges = view.ranges(step.holds, used)
+        if view.lattice:
+            return {"ranges": ranges}
+        if not ranges and observed:  # only the data have events there
+            events = view.read(batch).events.values
+            inside = events[step.holds(events)]
+            ranges = {view.labels[j]: (inside[:, j].min(), inside[:, j].max()) for j in used if len(inside)}
+        places = [interval(name, *ends) for name, ends in ranges.items()]
+        return {"ranges": ranges, "found": counted(places, observed, expected)}
 
     def _ratios(self, observed: Tensor, expected: Tensor, weight: Tensor) -> Tensor:
         """Each window's t. The reference counts as k Poisson events of one weight; both share a mean."""

@@ -37,7 +37,7 @@ class BinWindows:
         fineness = min(max(lattice.shape), 256)
         while True:
             spans = [
-                _sliding(size, 1 if names else max(size // 2, 1), fineness, whole=len(lattice.shape) > 1)
+                sliding(size, 1 if names else max(size // 2, 1), fineness, whole=len(lattice.shape) > 1)
                 for size, names in zip(lattice.shape, lattice.categories, strict=True)
             ]
             if fineness == 1 or prod(map(len, spans)) <= _BUDGET:
@@ -100,7 +100,7 @@ class BinWindows:
         return np.array([spans[k] for spans, k in zip(self.spans, which, strict=True)]).T
 
 
-def _sliding(size: int, widest: int, fineness: int, whole: bool) -> Array:
+def sliding(size: int, widest: int, fineness: int, whole: bool) -> Array:
     """Spans of up to `widest` bins, the narrowest first, in steps of their width over `fineness`."""
     spans, width = [], 1
     while width <= widest:

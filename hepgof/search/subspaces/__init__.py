@@ -1,0 +1,1 @@
+"""A search for the few features, among many, in which the data differ."""
