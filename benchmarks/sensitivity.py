@@ -1,185 +1,176 @@
-"""The default search with half the data, beside the published statistic with all of it; and Expo-1D.
+"""The default search beside five rivals, on every signal of benchmarks/signals.py.
 
-    python -m benchmarks.sensitivity expo systematics zprime eft susy higgs shapes unseen
+    python -m benchmarks.sensitivity [CASE ...] [--keep FOLDER]
 
-It prints the tables of docs/sensitivity.md. The stand-ins come from HEPGOF_STANDINS.
+It prints the tables of docs/sensitivity.md. It needs HEPGOF_TEST_DATA, HEPGOF_STANDINS and lightgbm.
 """
 
 import argparse
+import pickle
+import zlib
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
+from scipy import special
+from scipy.spatial.distance import pdist
 
 import hepgof
-from benchmarks import sources
+from benchmarks import rivals, signals, sources
+from hepgof.inference.calibration import prepare
+from hepgof.inference.judging import columns_of
+from hepgof.inference.pvalues import rank_methods, shares_of, significance, tail_scores
+from hepgof.inference.toys import Table
+from hepgof.numerics.ragged import Ragged
 
 SEED = 11
+HIGHEST = 4.0  # Z; the toys' tail is continued this far
+FOUND = significance(0.05)
+ALL_DATA = "published, all the data"
+RIVALS = {
+    "published": None,
+    "trees": rivals.Trees,
+    "boxes": rivals.Boxes,
+    "moments": rivals.SecondMoments,
+    "MMD-FUSE": rivals.Fuse,
+}
 
 
-def cell(outcome):
-    return f"{'≥ ' * outcome.is_bound}{outcome.median:.2f} ± {outcome.error:.2f}"
+@dataclass(frozen=True)
+class Trial:
+    """One data set's statistics, its toys', and each method's name and channels."""
+
+    observed: np.ndarray
+    null: np.ndarray
+    columns: dict[str, slice]
+
+    @property
+    def z(self):
+        """The global Z. Beyond every toy, the best channel's tail is continued and pays its share."""
+        columns = list(self.columns.values())
+        standing, _ = rank_methods(self.observed, self.null, columns)
+        pvalue = standing.pvalue if standing.exceeding else min(standing.pvalue, self._bounds().min())
+        return min(significance(max(pvalue, special.ndtr(-HIGHEST)), standing.toys), HIGHEST)
+
+    @property
+    def fired(self):
+        """The method of the best channel."""
+        return next(name for name, part in self.columns.items() if self._bounds().argmin() < part.stop)
+
+    def _bounds(self):
+        scores = [tail_scores(column)[0] for column in np.vstack([self.observed, self.null]).T]
+        return np.exp(-np.array(scores)) / shares_of(list(self.columns.values()))
 
 
-def calibrated(events, expected, methods, toys):
-    return hepgof.calibrate(hepgof.Reference(events, expected=expected), methods, toys=toys, rng=SEED)
+def calibration_of(search, case, simulation, toys):
+    """The search on a simulation, and the scaling that it needs of other events."""
+    stated = {"expected" if case.rate else "size": case.events}
+    if search == "default":
+        return prepare(
+            hepgof.Reference(simulation, objects=case.objects, **stated), None, toys, SEED
+        ), np.asarray
+    scale = sources.published_scaling(simulation)
+    sigma = float(np.quantile(pdist(scale(simulation[:1000])), 0.9))
+    method = hepgof.KernelNPLM.published(**{"sigma": sigma} | case.published)
+    method = rivals.Rival(RIVALS[search]) if RIVALS.get(search) else method
+    return prepare(hepgof.Reference(scale(simulation), **stated), method, toys, SEED), scale
 
 
-def half_and_full(simulation, expected, sigma, signals, toys, trials):
-    """One row for each of `signals`, {name: (events, yield with all the data)}.
-
-    A yield of None becomes the one that gives the published statistic a Z of about 2.5.
-    """
-    scaled, *others = sources.as_published(simulation, *(events for events, _ in signals.values()))
-    cells = {name: [] for name in signals}
-    runs = (
-        (scaled, others, 1, hepgof.KernelNPLM.published(sigma=sigma)),
-        (simulation, [events for events, _ in signals.values()], 0.5, None),
-    )
-    for events, samples, share, methods in runs:
-        calibration = calibrated(events, share * expected, methods, toys)
-        for (name, (_, count)), sample in zip(signals.items(), samples, strict=True):
-            if count is None:
-                tried = np.geomspace(15, 1000, 10)
-                study = hepgof.sensitivity(calibration, signal=sample, yields=tried.tolist(), trials=30)
-                medians = np.maximum.accumulate([outcome.median for outcome in study.outcomes])
-                signals[name] = signals[name][0], (count := round(np.interp(2.5, medians, tried)))
-            (outcome,) = hepgof.sensitivity(
-                calibration, signal=sample, yields=share * count, trials=trials
-            ).outcomes
-            cells[name].append(cell(outcome))
-            if outcome.by_method:
-                cells[name].append(max(outcome.by_method, key=lambda key: outcome.by_method[key].median))
-        del calibration
-    for name, (_, count) in signals.items():
-        print(f"| {name} | {count} | {toys:,} | " + " | ".join(cells[name]) + " |", flush=True)
+def events_of(case, signal, trial):
+    """A trial's events of a signal, which are the same for every search."""
+    rng = np.random.default_rng([SEED, zlib.crc32(signal.name.encode()), trial])
+    return signal.draw(rng, rng.poisson(signal.events) if case.rate else round(signal.events))
 
 
-def zprime():
-    yields = {200: 80, 300: 45, 600: 20}
-    signals = {
-        f"5D, Z' {m} GeV": (sources.standin("dimuon", f"zprime{m}")[:, :5], n) for m, n in yields.items()
-    }
-    half_and_full(sources.standin("dimuon", "sm")[:120_000, :5], 20_000, 3.0, signals, 2000, 150)
+def with_one_simulation(search, case, toys, trials):
+    """Each signal's trials, where one calibration serves them all."""
+    calibration, scale = calibration_of(search, case, case.simulation, toys)
+    job, null = calibration.blind_job, calibration.blind_toys.standard
+    columns = dict(zip(calibration.names, columns_of(job.statistics), strict=True))
+    for signal in case.signals:
+
+        def injection(model, batch, signal=signal):
+            parts = [scale(events_of(case, signal, toy - toys)) for toy in batch.toys]
+            events = Ragged(np.concatenate(parts), np.cumsum([0, *map(len, parts)]))
+            return model.with_events(batch, events, signal.instead)
+
+        rows = replace(job, injection=injection)(range(toys, toys + trials)).standard
+        yield [Trial(row, null, columns) for row in rows]
 
 
-def susy():
-    signals = {"8D, SUSY": (sources.standin("susy", "signal"), 400)}
-    half_and_full(sources.standin("susy"), 100_000, 4.5, signals, 600, 80)
+def with_equal_samples(search, case, toys, trials):
+    """The same where toys permute both samples. The trees and boxes keep the first trial's toys."""
+    for signal in case.signals:
+        found = []
+        for trial in range(trials):
+            own = events_of(case, signal, trial)
+            both = case.simulation(np.random.default_rng([SEED, trial]), 2 * case.events - len(own))
+            calibration, scale = calibration_of(search, case, both[: case.events], toys)
+            observation = calibration.model.observe(scale(np.vstack([both[case.events :], own])))
+            job = calibration._job_on(observation.model, observation.at)
+            observed = Table.of([statistic(observation.batch) for statistic in job.statistics]).standard[0]
+            null = found[0].null if found and search in ("trees", "boxes") else job(range(toys)).standard
+            found.append(
+                Trial(observed, null, dict(zip(calibration.names, columns_of(job.statistics), strict=True)))
+            )
+        yield found
 
 
-def higgs():
-    signals = {"21D, heavy Higgs": (sources.standin("higgs", "signal"), 2200)}
-    half_and_full(sources.standin("higgs"), 100_000, 7.0, signals, 600, 60)
+def measured(search, name, case, arguments):
+    """{signal: its trials}, from the folder that keeps them if it has them."""
+    path = arguments.keep and arguments.keep / f"{name}, {search}.pickle"
+    if path and path.exists():
+        return {key: [Trial(*row) for row in rows] for key, rows in pickle.loads(path.read_bytes()).items()}
+    if search == ALL_DATA:
+        doubled = [replace(signal, events=2 * signal.events) for signal in case.signals]
+        case = replace(case, events=2 * case.events, signals=doubled)
+    run = with_equal_samples if callable(case.simulation) else with_one_simulation
+    trials = run(search, case, arguments.tree_toys if search == "trees" else arguments.toys, arguments.trials)
+    found = dict(zip((signal.name for signal in case.signals), trials, strict=True))
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(
+            pickle.dumps({key: [tuple(vars(t).values()) for t in own] for key, own in found.items()})
+        )
+    return found
 
 
-def eft():
-    """The authors' EFT sample replaces the Standard Model: 20,052 events for 20,000."""
-    simulation, other = sources.dimuon()[:120_000, :5], sources.dimuon("eft")[:, :5]
-    runs = (
-        (*sources.as_published(simulation, other), 1, hepgof.KernelNPLM.published(sigma=3.0)),
-        (simulation, other, 0.5, None),
-        (simulation, other, 1, None),
-    )
-    cells = []
-    for events, alternative, share, methods in runs:
-        calibration = calibrated(events, share * 20_000, methods, 400)
-        study = hepgof.sensitivity(calibration, alternative=alternative, yields=share * 20_052, trials=100)
-        cells.append(cell(study.outcomes[0]))
-    print(f"| 5D, EFT | | 400 | {cells[0]} | {cells[1]} | with all the data: {cells[2]} |", flush=True)
-
-
-def other_signals(choose):
-    """Signals cut from the authors' Standard Model sample, by `choose(*columns)`: {name: (mask, yield)}."""
-    events = sources.dimuon()
-    simulation, spare = events[:120_000, :5], events[120_000:]
-    signals = {f"5D, {name}": (spare[mask, :5], count) for name, (mask, count) in choose(*spare.T).items()}
-    half_and_full(simulation, 20_000, 3.0, signals, 1000, 80)
-
-
-def shapes():
-    """Signals of other shapes. The boxes and the small balls were added after a look at these."""
-
-    def choose(pt1, pt2, eta1, eta2, dphi, mass):
-        chance = np.random.default_rng(SEED).random(len(mass))
-        return {
-            "mass 120 to 125 GeV": ((mass > 120) & (mass < 125), 150),
-            "both muons central": (np.hypot(eta1, eta2) < 0.4, 250),
-            "boosted pairs": ((np.abs(dphi) < 2) & (pt1 > 60), 60),
-            "a hot spot in η1 and pT2": ((np.abs(eta1 - 1.7) < 0.1) & (np.abs(pt2 - 25) < 3), 150),
-            "forward-backward tilt": (chance < (eta1 + eta2) / 4.8, 700),
-            "mass 65 to 70 GeV": ((mass > 65) & (mass < 70), 200),
-            "mass above 160 GeV": (mass > 160, 80),
-            "a gap of over 3 in η": (np.abs(eta1 - eta2) > 3, 50),
-            "pT1 over twice pT2": (pt1 > 2 * pt2, 250),
-            "soft and forward": ((pt1 < 30) & (eta1 > 1.5) & (eta2 > 1), 80),
-        }
-
-    other_signals(choose)
-
-
-def unseen():
-    """Signals that were first run after the default was fixed."""
-
-    def choose(pt1, pt2, eta1, eta2, dphi, mass):
-        masks = {
-            "mass 100 to 105 GeV": (mass > 100) & (mass < 105),
-            "mass 140 to 150 GeV": (mass > 140) & (mass < 150),
-            "pT2 above 70 GeV": pt2 > 70,
-            "pT1 of 58 to 62 GeV": (pt1 > 58) & (pt1 < 62),
-            "opposite η": np.abs(eta1 + eta2) < 0.15,
-            "Δφ of 2 to 2.4": (np.abs(dphi) > 2) & (np.abs(dphi) < 2.4),
-            "both muons in one endcap": (eta1 < -1.6) & (eta2 < -1.6),
-            "a cluster in four features": np.hypot(pt1 - 38, pt2 - 33) / 8 + np.hypot(eta1 - 1, eta2) < 0.5,
-        }
-        return {name: (mask, None) for name, mask in masks.items()}
-
-    other_signals(choose)
-
-
-def expo():
-    events = np.random.default_rng(SEED).exponential(size=sources.EXPO_REFERENCE + sources.EXPO_EVENTS)
-    methods = {
-        "default": None,
-        "X²": hepgof.Pearson(),
-        "KS": hepgof.KolmogorovSmirnov(),
-        "CvM": hepgof.CramerVonMises(),
-        "AD": hepgof.AndersonDarling(),
-        "Moran": hepgof.Moran(),
-        "RPS": hepgof.RPS(),
-        "C2ST": hepgof.C2ST(),
-    }
-    signals = sources.expo_signals()
-    print("| method | " + " | ".join(signals) + " |\n" + "|---" * (len(signals) + 1) + "|")
-    for name, method in methods.items():
-        calibration = calibrated(events, sources.EXPO_EVENTS, method, 20_000)
-        outcomes = [
-            hepgof.sensitivity(calibration, **signal, trials=300).outcomes[0] for signal in signals.values()
-        ]
-        print(f"| {name} | " + " | ".join(map(cell, outcomes)) + " |", flush=True)
-
-
-def systematics():
-    """Expo-1D with 5% in the scale and the normalisation."""
-    events = np.random.default_rng(SEED).exponential(size=sources.EXPO_REFERENCE + sources.EXPO_EVENTS)
-    nuisances = [
-        hepgof.Nuisance("scale", up=events * np.exp(0.05), down=events * np.exp(-0.05)),
-        hepgof.Nuisance("norm", norm=0.05),
-    ]
-    reference = hepgof.Reference(events, expected=sources.EXPO_EVENTS, nuisances=nuisances)
-    calibration = hepgof.calibrate(reference, toys=20_000, rng=SEED)
-    outcomes = [
-        hepgof.sensitivity(calibration, **s, trials=300).outcomes[0] for s in sources.expo_signals().values()
-    ]
-    print("| default, 5% nuisances | " + " | ".join(map(cell, outcomes)) + " |", flush=True)
+def print_table(title, rows):
+    """`rows` is {signal: {search: its trials}}."""
+    heads = ["signal", "default", "found", "best method", *RIVALS, "lead", ALL_DATA]
+    print(f"\n{title}\n\n| {' | '.join(heads)} |\n{'|---' * len(heads)}|")
+    leads, medians = [], []
+    for name, searches in rows.items():
+        z, own = {key: np.median([t.z for t in part]) for key, part in searches.items()}, searches["default"]
+        fired, found = [t.fired for t in own], sum(t.z >= FOUND for t in own)
+        leads.append(z["default"] - max(z.get(key, -np.inf) for key in RIVALS))
+        medians.append([z.get(key, np.nan) for key in ("default", *RIVALS)])
+        cells = [name, f"{z['default']:z.1f}", f"{found} of {len(own)}", max(sorted(fired), key=fired.count)]
+        cells += [*(f"{z[key]:z.1f}" if key in z else "" for key in RIVALS), f"{leads[-1]:+z.1f}"]
+        print(f"| {' | '.join(cells)} | {f'{z[ALL_DATA]:z.1f}' if ALL_DATA in z else ''} |")
+    default, *others = (f"{mean:.1f}" for mean in np.nanmean(medians, axis=0))
+    print(f"| mean | {default} | | | {' | '.join(others)} | {np.mean(leads):+.1f} | |")
+    print(f"\nWithin 0.5 of the best rival: {sum(lead >= -0.5 for lead in leads)} of {len(leads)}.")
 
 
 def main():
-    studies = {
-        study.__name__: study for study in (expo, systematics, zprime, eft, susy, higgs, shapes, unseen)
-    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("studies", nargs="+", choices=studies)
-    for name in parser.parse_args().studies:
-        studies[name]()
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(signals.CASES))
+    parser.add_argument("--rivals", nargs="+", choices=RIVALS, default=RIVALS)
+    parser.add_argument("--toys", type=int, default=1000)
+    parser.add_argument("--tree-toys", type=int, default=100, help="each trains two classifiers")
+    parser.add_argument("--trials", type=int, default=20)
+    parser.add_argument("--keep", type=Path, help="a folder of results, which are then not measured again")
+    arguments, tables = parser.parse_args(), {False: {}, True: {}}
+    for name in arguments.cases or signals.CASES:
+        case = signals.CASES[name]()
+        for search in ("default", *arguments.rivals, *[ALL_DATA] * case.half):
+            found = measured(search, name, case, arguments)
+            for signal in case.signals:
+                tables[signal.held_out].setdefault(signal.name, {})[search] = found[signal.name]
+    for held_out, rows in tables.items():
+        if rows:
+            print_table("Held out" if held_out else "In view when the default was chosen", rows)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The samples that the benchmarks share."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -53,9 +54,14 @@ def standin(name: str, part: str = "background") -> Array:
     return np.load(folder("HEPGOF_STANDINS", "stand-in arrays") / f"{name}_{part}.npy").astype(float)
 
 
-def as_published(reference: Array, *others: Array) -> list[Array]:
+def published_scaling(reference: Array) -> Callable[[Array], Array]:
     """The papers' scaling: positive features over their mean, and the others standardised."""
     positive = reference.min(axis=0) >= 0
     shift = np.where(positive, 0, reference.mean(axis=0))
     scale = np.where(positive, reference.mean(axis=0), reference.std(axis=0))
-    return [(events - shift) / scale for events in (reference, *others)]
+    return lambda events: (events - shift) / scale
+
+
+def as_published(reference: Array, *others: Array) -> list[Array]:
+    """These samples in the scaling of the first."""
+    return list(map(published_scaling(reference), (reference, *others)))
