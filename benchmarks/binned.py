@@ -170,6 +170,7 @@ def measure(name: str) -> None:
     elif name.endswith(".json"):
         against_pyhf(Path(name))
     else:
+        hepgof.goodness_of_fit(hepgof.read_datacard(name, mass=200), toys=2, max_significance=None)  # imports
         card, ours = time_card(Path(name))
         compare("pyhf", pyhf_per_toy(as_workspace(card), 3), ours, 300)
         uniformity(card)
