@@ -2,7 +2,7 @@
 
     python -m benchmarks.matrix [WORD ...]
 
-It prints a table of docs/performance.md: the rows whose names hold one of the words, or all. Each row runs
+It prints the rows whose names hold one of the words, or all; docs/performance.md sums them up. Each row runs
 in a process of its own.
 
 The floor is the time that this machine's fastest product and copy need for the least that a row must do:

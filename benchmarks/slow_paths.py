@@ -2,7 +2,7 @@
 
     python -m benchmarks.slow_paths [shifts] [evaluate] [busy]
 
-The first two print CPU times. `busy` prints wall times, and needs a machine that is otherwise quiet.
+The first two print CPU times. `busy` also prints wall times, which need a machine that is otherwise quiet.
 """
 
 import argparse
@@ -14,7 +14,7 @@ import numpy as np
 
 import hepgof
 from benchmarks.matrix import Row
-from hepgof.inference.calibration import prepare
+from hepgof.model.build import build_model
 from hepgof.numerics.threads import cores
 
 
@@ -37,13 +37,16 @@ def shifted(events, count):
     return hepgof.Reference(nominal, expected=len(nominal) / 10, nuisances=nuisances)
 
 
-def shifts():
-    events = Row(features=5).draw(200_000, 1)
+def shifts(size=200_000):
+    events = Row(features=5).draw(size, 1)
     hepgof.calibrate(shifted(events[:3000], 1), toys=2)  # imports
     reference = shifted(events, 30)
-    first, again = (seconds(lambda: prepare(reference, None, 1, 1).model) for _ in range(2))
-    plain = seconds(lambda: hepgof.calibrate(shifted(events, 0), rng=1))
+    first, again = (seconds(lambda: build_model(reference, 1)) for _ in range(2))
+    plain = seconds(lambda: hepgof.calibrate(shifted(events, 0), kernels_and_scans(), rng=1))
     print(f"30 shifts: {first:.1f} s, and {again:.1f} s once learned; 1000 toys without them: {plain:.1f} s")
+    model, data = build_model(reference, 1), shifted(Row(features=5).draw(size // 10, 5), 0).source
+    first, again = (seconds(lambda: model.observe_pooled(data)) for _ in range(2))
+    print(f"taking them to the data's fit: {first:.1f} s, and {again:.1f} s once learned")
 
 
 def kernels_and_scans():
@@ -67,19 +70,23 @@ def busy():
     arrays = np.random.default_rng(0).gamma(3, size=(2, 5000, 5))
 
     def search():
-        hepgof.goodness_of_fit(*arrays, rng=1, max_significance=None)
+        hepgof.goodness_of_fit(*arrays, kernels_and_scans(), toys=300, rng=1, max_significance=None)
 
-    quiet = min(seconds(search, time.perf_counter) for _ in range(2))
+    def report(where):
+        start = time.process_time()
+        print(
+            f"{where}: {seconds(search, time.perf_counter):.1f} s, {time.process_time() - start:.1f} s of CPU"
+        )
+
+    search()  # imports
+    report("alone")
     jobs = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(cores())]
     try:
-        crowded = seconds(search, time.perf_counter)
+        report("with a job on each core")
     finally:
         for job in jobs:
             job.kill()
             job.wait()
-    print(
-        f"alone: {quiet:.1f} s; with a job on each core: {crowded:.1f} s, {crowded / quiet:.1f} times as long"
-    )
 
 
 if __name__ == "__main__":
