@@ -7,7 +7,6 @@ import torch
 
 from hepgof.errors import HepgofError
 from hepgof.numerics.placement import TOYS_ELSEWHERE
-from hepgof.numerics.threads import serial_numpy as serial_numpy
 
 PANEL = 128  # columns in each product, where a triangle is computed in parts
 WORKSPACE = 2**30  # bytes for one batch of toys on a CPU, for which methods state their batch's size

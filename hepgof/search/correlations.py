@@ -11,7 +11,8 @@ from torch import Tensor
 from hepgof.lazy import DropsCaches
 from hepgof.method import Description, Statistic, Values
 from hepgof.model.base import Batch, Model
-from hepgof.numerics.device import block_elements, serial_numpy, tensor
+from hepgof.numerics.device import block_elements, tensor
+from hepgof.numerics.threads import serial_numpy
 from hepgof.search.points import ScaledPoints
 from hepgof.search.scores import NormalScores, correlations, some_pairs
 from hepgof.search.set_aside import Search

@@ -13,10 +13,11 @@ from hepgof.lazy import DropsCaches
 from hepgof.model.base import Batch
 from hepgof.model.cells import Cells
 from hepgof.model.views.points import PointBatch, Points
-from hepgof.numerics.device import WORKSPACE, basis_memory, find_device, serial_numpy, tensor
+from hepgof.numerics.device import WORKSPACE, basis_memory, find_device, tensor
 from hepgof.numerics.likelihood import Likelihood, invert
 from hepgof.numerics.minimise import Minimum
 from hepgof.numerics.randomness import fixed_stream
+from hepgof.numerics.threads import serial_numpy
 from hepgof.search.bags import Bags
 from hepgof.search.basis import KernelBasis
 from hepgof.search.columns import Columns

@@ -12,8 +12,9 @@ from scipy.optimize import brentq
 from hepgof.lazy import DropsCaches
 from hepgof.method import Description, Method, Statistic, Values
 from hepgof.model.base import Batch, Model
-from hepgof.numerics.device import check_device, serial_numpy
+from hepgof.numerics.device import check_device
 from hepgof.numerics.scaling import typical_distances
+from hepgof.numerics.threads import serial_numpy
 from hepgof.search.basis import KernelBasis
 from hepgof.search.kernels.function import KernelFunction
 from hepgof.search.kernels.published import PublishedNPLM

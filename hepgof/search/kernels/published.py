@@ -14,8 +14,9 @@ from hepgof.lazy import DropsCaches
 from hepgof.method import Description, Method, Statistic, Values
 from hepgof.model.base import Batch, Model
 from hepgof.model.views.points import Points
-from hepgof.numerics.device import basis_memory, check_device, serial_numpy, tensor
+from hepgof.numerics.device import basis_memory, check_device, tensor
 from hepgof.numerics.minimise import Minimum, minimise
+from hepgof.numerics.threads import serial_numpy
 from hepgof.search.basis import Functions, KernelBasis
 from hepgof.search.columns import Columns
 from hepgof.search.kernels.function import KernelFunction

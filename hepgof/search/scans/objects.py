@@ -9,7 +9,7 @@ from hepgof.errors import HepgofError
 from hepgof.method import Statistic, Values
 from hepgof.model.base import Batch, Model
 from hepgof.model.invariants import Invariants
-from hepgof.numerics.device import serial_numpy
+from hepgof.numerics.threads import serial_numpy
 from hepgof.search.points import ScaledPoints
 from hepgof.search.scans.family import Family
 from hepgof.search.scans.intervals import Intervals

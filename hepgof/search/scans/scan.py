@@ -12,8 +12,9 @@ from hepgof.lazy import DropsCaches
 from hepgof.method import Description, Statistic, Values
 from hepgof.model.base import Batch, Model
 from hepgof.model.views.points import Points
-from hepgof.numerics.device import block_elements, serial_numpy, tensor
+from hepgof.numerics.device import block_elements, tensor
 from hepgof.numerics.scaling import typical_distances
+from hepgof.numerics.threads import serial_numpy
 from hepgof.search.bags import Bags
 from hepgof.search.points import Scale, ScaledPoints
 from hepgof.search.scans.balls import local_balls, tail_balls

@@ -10,7 +10,8 @@ from torch import Tensor
 from hepgof.lazy import DropsCaches
 from hepgof.method import Description, Statistic, Values
 from hepgof.model.base import Batch, Model
-from hepgof.numerics.device import WORKSPACE, batch_factor, serial_numpy, tensor
+from hepgof.numerics.device import WORKSPACE, batch_factor, tensor
+from hepgof.numerics.threads import serial_numpy
 from hepgof.search.points import ScaledPoints
 from hepgof.search.scores import some_pairs
 from hepgof.search.set_aside import Search
