@@ -190,7 +190,8 @@ def test_init_writes_a_config_that_extracts(study, cli, monkeypatch):
     monkeypatch.chdir(study.folder)
     write(study.folder / "mc #2: new.root", columns(50, 5))
     cli("init", "mc*.root", "data.root", "-o", "configs/first.yaml")
-    assert "cross_section" in cli("check", config := study.folder / "configs/first.yaml", fails=True)
+    config = study.folder / "configs/first.yaml"
+    assert "cross_section" in cli("check", config, fails=True)
     config.write_text(config.read_text().replace("cross_section: unknown", "# its weights give the yield"))
     analysis = hepgof.analysis.Analysis("configs/first.yaml")
     assert analysis.config.data.files == ["../data.root:Events"]

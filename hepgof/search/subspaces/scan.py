@@ -114,7 +114,11 @@ class Subspaces(Statistic, DropsCaches):
         view, names = self.points.view, [self.points.view.labels[j] for j in self.points.features]
         factors = sorted(zip(found.axes[0, 0].tolist(), found.factors[0, 0].tolist(), strict=True))
         product = Product(view.features, self.axes, self.windows, factors, 0.0)
-        observed, expected = (float(part[0]) for part in view.sums(batch, product.holds))
+
+        def holds(x: Array) -> Array:  # the points' bins are known, and slow to find again
+            return product.holds_bins(self.points.coordinates) if x is view.x else product.holds(x)
+
+        observed, expected = (float(part[0]) for part in view.sums(batch, holds))
         confining = [(axis, self.windows.core(k)) for axis, k in factors if k != self._pairs.whole]
         used = sorted({view.features[j] for axis, _ in confining for j in self.axes.features(axis)})
         details = {
@@ -164,5 +168,9 @@ class Product:
 
     def holds(self, x: Array) -> Array:
         """Which of these events are where every factor is above half its height."""
-        bins, table = self.axes(x[:, self.features]), self.windows.table / self.windows.table.max(axis=0)
+        return self.holds_bins(self.axes(x[:, self.features]))
+
+    def holds_bins(self, bins: Array) -> Array:
+        """The same, from the events' bins along the axes."""
+        table = self.windows.table / self.windows.table.max(axis=0)
         return np.all([table[bins[:, axis], k] >= 0.5 for axis, k in self.factors], axis=0)
