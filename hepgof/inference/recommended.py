@@ -12,8 +12,11 @@ _FIRST_DEFAULT = 4  # methods, which are all that a stored calibration of 0.1.0 
 
 def recommended_methods(reference: Reference) -> tuple[Method, ...]:
     """G² for histograms. For events, the default search, with the families that suit their features."""
-    if reference.binned:
-        return _binned()
+    return _binned() if reference.binned else search_methods(reference)
+
+
+def search_methods(reference: Reference) -> tuple[Method, ...]:
+    """The default search. A histogram has no features of single events, and so gets its first three."""
     from hepgof.search.correlations import Correlations
     from hepgof.search.kernels.kernel import FeatureNPLM, FineNPLM, KernelNPLM
     from hepgof.search.scans.objects import ObjectScan

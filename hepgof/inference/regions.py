@@ -9,6 +9,7 @@ import numpy as np
 from hepgof.classical.counting import CountScan
 from hepgof.inference.judging import distinct, ranked
 from hepgof.inference.pvalues import tail_scores
+from hepgof.inference.recommended import search_methods
 from hepgof.inference.result import Result
 from hepgof.inference.toys import Table
 from hepgof.inputs.regions import in_region
@@ -17,12 +18,21 @@ from hepgof.model.base import Batch, Model, Observation
 
 
 def applied(methods: Sequence[Method], model: Model) -> dict[str, Method]:
-    """What is frozen on this model, by its key in `by_method`. Binned methods take all regions at once."""
+    """What is frozen on this model, by its key in `by_method`. Binned methods take all regions at once.
+
+    Of the default search, each region gets the methods that suit its own features.
+    """
     named = dict(zip(distinct([type(method).__name__ for method in methods]), methods, strict=True))
     if all(method.binned for method in methods) or not model.has_regions:
         return named
-    searched = any(model.roles[name].tested for name in model.regions())
-    found = {n: m if m.binned else InEachRegion(m) for n, m in named.items() if m.binned or searched}
+    regions, found = model.regions(), dict[str, Method]()
+    default = set() if model.reference.binned else set(map(type, search_methods(model.reference)))
+    default = default if default <= set(map(type, methods)) else set()
+    suited = {n: set(map(type, search_methods(r.model.reference))) for n, r in regions.items() if default}
+    for key, method in named.items():
+        names = [name for name in regions if type(method) not in default or type(method) in suited[name]]
+        if method.binned or any(model.roles[name].tested for name in names):
+            found[key] = method if method.binned else InEachRegion(method, names)
     return found | ({} if model.counted() is None else {"CountScan": CountScan()})
 
 
@@ -31,15 +41,17 @@ class InEachRegion(Method):
     """A method whose channels are its own in every tested region."""
 
     method: Method
+    regions: Sequence[str]
     throw: Throw | None = None
 
     def tuned(self, model: Model, throw: Throw) -> Method:
         return replace(self, throw=throw)
 
     def freeze(self, model: Model) -> Statistic:
-        own = {}
-        for name, region in model.regions().items():
+        own, regions = {}, model.regions()
+        for name in self.regions:
             with in_region(name):
+                region = regions[name]
                 method = self.method if self.throw is None else self.method.tuned(region.model, self.throw)
                 own[name] = _InRegion(method.freeze(region.model), name, region.read)
         return _Together(own, [name for name in own if model.roles[name].tested])

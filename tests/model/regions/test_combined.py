@@ -185,6 +185,15 @@ def test_a_rate_that_nothing_determines_stays_where_it_starts(rng):
     assert result.nuisances["rate"]["value"] == pytest.approx(0, abs=0.01)
 
 
+def test_each_region_gets_the_default_methods_that_suit_it(rng):
+    regions = {"plane": Reference(rng.normal(size=(600, 2)), expected=50), "bins": histograms().source["b"]}
+    data = {"plane": rng.normal(size=(50, 2)), "bins": rng.poisson(2 * FALLING[:5])}
+    result = hepgof.goodness_of_fit(data, Reference(regions), toys=5, **PLAIN)
+    assert list(result.by_region["bins"].by_method) == ["KernelNPLM", "LocalScan", "TailScan"]
+    assert list(result.by_region["plane"].by_method) == list(result.by_method)
+    assert "SubspaceScan" in result.by_method
+
+
 def test_a_signal_reaches_only_its_region():
     signal = {"b": Histogram([0, 0, 1.0, 0, 0])}
     job = prepare(histograms(), Deviance(), 10, 1).blind_job
