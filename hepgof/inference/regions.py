@@ -26,7 +26,8 @@ def applied(methods: Sequence[Method], model: Model) -> dict[str, Method]:
     if all(method.binned for method in methods) or not model.has_regions:
         return named
     regions, found = model.regions(), dict[str, Method]()
-    default = set() if model.reference.binned else set(map(type, search_methods(model.reference)))
+    several = len(methods) > 1 and not model.reference.binned  # one method alone need not load torch
+    default = set(map(type, search_methods(model.reference))) if several else set()
     default = default if default <= set(map(type, methods)) else set()
     suited = {n: set(map(type, search_methods(r.model.reference))) for n, r in regions.items() if default}
     for key, method in named.items():
