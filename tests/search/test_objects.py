@@ -85,6 +85,17 @@ def test_a_scale_that_moves_a_small_peak_fakes_no_signal(rng):
     assert hepgof.goodness_of_fit(data, unaware, hepgof.ObjectScan(), **PLAIN).is_bound
 
 
+def test_a_slight_scale_that_moves_the_threshold_of_a_mass_fakes_no_signal(rng):
+    nominal = pairs(rng, spectrum(rng, 12_000, 0))
+    up, down = ({k: v * f ** k.startswith("pt") for k, v in nominal.items()} for f in (1.002, 1 / 1.002))
+    scale = hepgof.Nuisance("scale", up=up, down=down)
+    reference = hepgof.Reference(nominal, expected=2000, nuisances=[scale], objects=PAIR)
+    data = pairs(rng, np.append(spectrum(rng, 1990, 0), np.linspace(50, 50.2, 10)), 1.002**-2)
+    result = hepgof.goodness_of_fit(data, reference, hepgof.ObjectScan(), **PLAIN)
+    assert result.nuisances["scale"]["value"] == pytest.approx(-2, abs=0.6)
+    assert result.pvalue > 0.02
+
+
 def test_only_some_regions_need_objects(rng):
     regions = {
         "pairs": hepgof.Reference(pairs(rng, spectrum(rng, 3000, 0)), expected=500, objects=PAIR),

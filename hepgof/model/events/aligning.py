@@ -23,21 +23,22 @@ def aligned(
     data: Array,
     nu: Array,
     sharp: Array,
-    stretches: Mapping[int, Stretch],
+    stretches: Mapping[int, list[Stretch]],
     constraint: GaussianTerm,
     errors: Array | None,
 ) -> tuple[Array, Array]:
     """`nu` with the sharp parameters where the moved events best match the data's fine structure.
 
     Each is fitted in turn, to the shape of every feature that it moves, in bins that grow finer towards the
-    data's own ends, and to its stretch. Given the smooth fit's `errors`, it starts from a scan of all values.
+    data's own ends, and to the quantities of its stretches, in finer bins there. Given the smooth fit's
+    `errors`, it starts from a scan of all values.
 
     Returns:
         The parameters, and those that an edge pins down far better than the smooth fit can.
     """
     nu, pinned, wide = nu.copy(), sharp.copy(), errors is not None
     for k in np.tile(np.flatnonzero(sharp), 1 + (wide and sharp.sum() > 1)) if len(data) > 1 else ():
-        loss = _Mismatch(morphing, data, nu, k, constraint, stretches.get(k))
+        loss = _Mismatch(morphing, data, nu, k, constraint, stretches.get(k, []))
         starts = (
             np.append(np.arange(1 - FARTHEST, FARTHEST, 0.5 if k in stretches else 1), nu[k])
             if wide
@@ -48,7 +49,7 @@ def aligned(
         bounds = np.clip([best - reach, best + reach], -FARTHEST, FARTHEST)
         found = minimize_scalar(loss, bounds=bounds, options={"xatol": 0.01, "maxiter": 14})
         nu[k] = found.x if found.fun < min(values) else best
-        if errors is not None:
+        if errors is not None and k not in stretches:  # the smooth fit is blind to those
             rise = np.mean([loss(nu[k] + sign * 2 * errors[k]) for sign in (1, -1)]) - min(found.fun, *values)
             pinned[k] = rise > _PINNED * len(loss.edges)
     return nu, pinned
@@ -64,17 +65,19 @@ class _Mismatch:
         nu: Array,
         k: int,
         constraint: GaussianTerm,
-        stretch: Stretch | None,
+        stretches: list[Stretch],
     ) -> None:
         self.morphing, self.nu, self.constraint, self.unit = morphing, nu, constraint, np.eye(len(nu))[k]
         self.others, self.count = morphing.at(nu * (1 - self.unit)), len(data)
         self.edges: dict[Callable[[Array], Array], Array] = {
             partial(_column, j): fine_edges(data[:, j]) for j in morphing.moved(k)
         }
-        if stretch is not None:
+        for stretch in stretches:
             values = stretch(data)
             inside = values[(values > stretch.low) & (values < stretch.high)]
-            self.edges[stretch] = fine_edges(np.append(inside, [stretch.low, stretch.high]))
+            self.edges[stretch] = np.union1d(
+                fine_edges(values), fine_edges(np.append(inside, [stretch.low, stretch.high]))
+            )
         self.observed = {
             along: np.bincount(np.searchsorted(cuts, along(data)), None, len(cuts) + 1)
             for along, cuts in self.edges.items()

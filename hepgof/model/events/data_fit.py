@@ -91,7 +91,7 @@ def expand_at_fit(
     data: Array,
     constraint: GaussianTerm,
     sharp: Array,
-    stretches: Mapping[int, Stretch],
+    stretches: Mapping[int, list[Stretch]],
     size: int | None,
 ) -> tuple[Expansion, Step]:
     """The expansion whose origin is the fit, and the last fit with the gain of all.

@@ -20,6 +20,8 @@ _VISIBLE = 3.0  # the χ² that the misfit adds to data at 3σ; at 1σ it is the
 _BINS = 32  # more would add to the noise that moving the events makes in G²
 _MASS_BINS = 512  # in which a mass is probed too, since its scan resolves a peak of a few events
 _CLEAR = 16  # a squared pull, which one of those bins has by chance 3% of the time
+_INNER = 0.95  # the share of the cells, about the middle, in which a peak is looked for
+_MOST_STRETCHES = 3  # of one parameter; each costs its fit as much as a feature does
 
 Grid = tuple[int, Array, Array]  # a quantity, its edges, and each nominal event's cell
 
@@ -38,10 +40,10 @@ class Stretch:
 
 def find_sharp(
     nominal: Expansion, invariants: Invariants, memory: Memory
-) -> tuple[Array, dict[int, Stretch]]:
+) -> tuple[Array, dict[int, list[Stretch]]]:
     """Which parameters move events in a way that the response does not describe out to ±3σ.
 
-    Also, for those that do so in a quantity of the objects, the stretch where it shows most.
+    Also, for those that do so in a quantity of the objects, the stretches where it shows most.
     """
     morphing, sharp = nominal.morphing, np.zeros(len(nominal.origin), bool)
 
@@ -72,14 +74,18 @@ def find_sharp(
         for bins in (_BINS, _MASS_BINS)[: 1 + invariants.quantities[j].is_mass]
     ]
     names = {k: f"{name} in objects" for k, name in moving.items()}
-    found = memory.each(names, partial(_worst_stretch, nominal, invariants, grids))
-    stretches = {k: Stretch(invariants.only([int(at[0])]), *at[1:]) for k, at in found.items() if len(at)}
+    found = memory.each(names, partial(_worst_stretches, nominal, invariants, grids))
+    stretches = {
+        k: [Stretch(invariants.only([int(j)]), *ends) for j, *ends in own]
+        for k, own in found.items()
+        if len(own)
+    }
     sharp[list(stretches)] = True
     return sharp, stretches
 
 
-def _worst_stretch(nominal: Expansion, invariants: Invariants, grids: list[Grid], k: int) -> Array:
-    """The quantity in which parameter k's response misses most, and from where to where; or nothing."""
+def _worst_stretches(nominal: Expansion, invariants: Invariants, grids: list[Grid], k: int) -> Array:
+    """(stretches, 3): the quantities in which parameter k's response misses most, and where."""
     moved = set(nominal.morphing.moved(k).tolist())
     grids = [grid for grid in grids if moved & set(invariants.columns(invariants.quantities[grid[0]]))]
     used, misfits = sorted({grid[0] for grid in grids}), np.zeros(len(grids))
@@ -91,12 +97,16 @@ def _worst_stretch(nominal: Expansion, invariants: Invariants, grids: list[Grid]
             cells, chance = (cell, np.searchsorted(edges, values[j])), _BY_CHANCE / len(grids)
             misfit, own = _misfit(state, reweighted, nominal.columns[:, k], cells, len(edges) + 1, chance)
             misfits[g], pulls[g] = misfits[g] + misfit, np.maximum(pulls[g], own)
-    if not misfits.any():
-        return np.empty(0)
-    (j, edges, _), worst = grids[misfits.argmax()], pulls[misfits.argmax()]
-    first, last = np.flatnonzero(worst >= min(_CLEAR, worst.max() / 2))[[0, -1]]
-    margin = 1 + (last - first) // 3  # so that it reaches from the probed shift to the farthest
-    return np.array([j, *edges[np.clip([first - 1 - margin, last + margin], 0, len(edges) - 1)]])
+    found: dict[int, list[float]] = {}
+    for g in np.argsort(-misfits, kind="stable")[: np.count_nonzero(misfits)]:
+        j, edges, _ = grids[g]
+        # The clear cells around the worst one. The ends have fine bins in any case, and must not widen it.
+        inner = pulls[g] * (np.abs(np.linspace(-1, 1, len(pulls[g]))) < _INNER)
+        clear = np.flatnonzero(inner >= min(_CLEAR, inner.max() / 2))
+        first, last = clear[np.abs(clear - inner.argmax()) <= len(inner) // 8][[0, -1]]
+        margin = 1 + (last - first) // 3  # so that it reaches from the probed shift to the farthest
+        found.setdefault(j, [j, *edges[np.clip([first - 1 - margin, last + margin], 0, len(edges) - 1)]])
+    return np.array(list(found.values())[:_MOST_STRETCHES]).reshape(-1, 3)
 
 
 def _probed(nominal: Expansion, k: int, sign: int) -> tuple[State, Array]:
