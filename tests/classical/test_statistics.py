@@ -23,7 +23,8 @@ EDF = [KolmogorovSmirnov(), CramerVonMises(), AndersonDarling()]
 
 
 def results(data, reference, methods=EDF, toys=19):
-    return list(hepgof.goodness_of_fit(data, reference, methods, toys=toys, rng=1).by_method.values())
+    result = hepgof.goodness_of_fit(data, reference, methods, toys=toys, rng=1, max_significance=None)
+    return list(result.by_method.values())
 
 
 @pytest.mark.parametrize("law", [stats.norm(1, 2), stats.expon(scale=3), stats.gamma(2.5), stats.beta(2, 3)])

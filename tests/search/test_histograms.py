@@ -99,7 +99,7 @@ def test_the_searches_keep_their_level_with_nuisances(rng, scale):
     methods = [hepgof.LocalScan(), hepgof.TailScan(), hepgof.KernelNPLM(sigma=0.5)]
     calibration = hepgof.calibrate(spectrum(scale), methods, toys=200, rng=1)
     truths = [scale * MEAN * 1.1 ** rng.normal() * np.exp(rng.normal() * TILT) for _ in range(40)]
-    results = [calibration.evaluate(rng.poisson(truth)) for truth in truths]
+    results = [calibration.evaluate(rng.poisson(truth), max_significance=None) for truth in truths]
     assert not any(result.health["unconverged_toys"] or result.failed_toys for result in results)
     for name in calibration.names:
         assert stats.kstest([r.by_method[name].pvalue for r in results], "uniform").pvalue > 0.003
@@ -117,7 +117,7 @@ def test_edges_that_only_the_data_have_do_not_change_the_statistic(rng):
 @pytest.mark.parametrize("method", [hepgof.KernelNPLM(), hepgof.LocalScan(), hepgof.Deviance()])
 def test_explain_finds_the_bins(rng, method):
     counts, calibration = bumped(rng), hepgof.calibrate(spectrum(), method, toys=100, rng=1)
-    explanation = hepgof.explain(calibration.evaluate(counts), counts, calibration)
+    explanation = hepgof.explain(calibration.evaluate(counts, max_significance=None), counts, calibration)
     assert explanation.region.bounds == {"mass": (EDGES[24], EDGES[27])}
     assert explanation.region.observed == counts[24:27].sum()
     projection = explanation.projection("mass")

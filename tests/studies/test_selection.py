@@ -21,7 +21,7 @@ def reference():
 
 @pytest.fixture
 def thrown(monkeypatch):
-    """The toys that the selection throws, step by step."""
+    """The toys that are thrown, step by step."""
     steps, throw = [], module.throw
     monkeypatch.setattr(
         module, "throw", lambda job, toys, *rest: steps.append(toys) or throw(job, toys, *rest)
@@ -83,10 +83,12 @@ def test_an_interrupted_selection_resumes(reference, tmp_path, thrown):
 
 def test_calibrate_selects_once_on_other_toys(reference, tmp_path, thrown):
     hepgof.calibrate(reference, QUICK, toys=9, rng=1).save(tmp_path / "calibration.npz")
-    steps = len(thrown)
-    assert min(toys.start for toys in thrown) >= 9
-    result = hepgof.Calibration.load(tmp_path / "calibration.npz").evaluate(np.linspace(0, 3, 500))
-    assert len(thrown) == steps
+    *selecting, own = thrown
+    assert own == range(9)
+    assert min(toys.start for toys in selecting) >= 9
+    calibration = hepgof.Calibration.load(tmp_path / "calibration.npz")
+    result = calibration.evaluate(np.linspace(0, 3, 500), max_significance=None)
+    assert thrown == [*selecting, own]
     assert result.details["weight_clip"] > 0
 
 
@@ -132,7 +134,7 @@ def test_the_command_is_blind_and_calibrate_reuses_its_toys(reference, tmp_path,
     assert (tmp_path / "output" / "selection.png").read_bytes().startswith(b"\x89PNG")
     steps = len(thrown)
     assert run("calibrate") == 0
-    assert len(thrown) == steps
+    assert thrown[steps:] == [range(5)]
     assert hepgof.Calibration.load(tmp_path / "output" / "calibration.npz").methods[0].weight_clip == clip
     assert run("select", "--layers", "five") == 1
     assert "--layers takes" in capsys.readouterr().err
