@@ -4,14 +4,13 @@ python -m example_analyses.dimuon_regions FOLDER [--signal-events 30] [--signal-
     [--faulty-run 17]
 """
 
-import argparse
-import os
 from pathlib import Path
 
 import awkward as ak
 import numpy as np
 
 from example_analyses.common.dimuon import ORIGIN, as_events, find, passes, read, take
+from example_analyses.common.dimuon_options import dimuon_parser, parsed
 from example_analyses.common.script import launch
 from example_analyses.common.search import config_text, run_in
 from hepgof import HepgofError
@@ -59,12 +58,7 @@ def with_charges(pairs: np.ndarray, same_sign: np.ndarray, rng: np.random.Genera
 
 def main() -> None:
     """Run the example."""
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    where = "with sm_*.root, or with Zenodo's DiLepton_SM;\nby default $HEPGOF_TEST_DATA"
-    parser.add_argument(
-        "folder", nargs="?", type=Path, default=os.environ.get("HEPGOF_TEST_DATA"), help=where
-    )
-    parser.add_argument("--signal-events", type=int, default=0, metavar="N", help="of a resonance at 250 GeV")
+    parser = dimuon_parser(__doc__, "sm_*.root", "of a resonance at 250 GeV", 160_000)
     parser.add_argument("--signal-region", choices=REGIONS, default="barrel", help="where they are")
     parser.add_argument(
         "--faulty-run",
@@ -73,18 +67,7 @@ def main() -> None:
         metavar="N",
         help="in which an endcap is misaligned",
     )
-    parser.add_argument("--simulated", type=int, default=160_000, metavar="N", help="selected events")
-    parser.add_argument("--seed", type=int, default=1, help="picks the data set and the toys")
-    parser.add_argument("--max-significance", metavar="Z|none", help="as for hepgof run")
-    parser.add_argument("--toys", type=int, metavar="N", help="in place of the config's number")
-    parser.add_argument(
-        "--output", type=Path, default=Path("output"), help="each run gets a folder in this one"
-    )
-    given = parser.parse_args()
-    if given.folder is None:
-        raise HepgofError("give the folder of the simulation, or set HEPGOF_TEST_DATA")
-    if min(given.signal_events, given.seed, given.simulated - 1) < 0:
-        raise HepgofError("--signal-events and --seed go from 0 up, and --simulated from 1")
+    given = parsed(parser)
 
     def ntuples() -> tuple[ak.Array, ak.Array]:
         rng = np.random.default_rng(given.seed)
