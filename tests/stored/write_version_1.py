@@ -2,9 +2,10 @@
 
 import inspect
 import json
-import os
 import shutil
+from contextlib import chdir
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import hist
 import numpy as np
@@ -150,9 +151,9 @@ def signatures():
 if __name__ == "__main__":
     folder = Path(__file__).with_name("version_1").resolve()
     shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
-    os.chdir(folder)
     rng = np.random.default_rng(1)
-    Path("answers.json").write_text(json.dumps(calibrations(rng) | {"monitor": monitor(rng)}) + "\n")
-    analysis(rng)
-    Path("../../signatures.json").write_text(json.dumps(signatures(), indent=1) + "\n")
+    with TemporaryDirectory() as scratch, chdir(scratch):  # chunks record their ntuple's whole path
+        Path("answers.json").write_text(json.dumps(calibrations(rng) | {"monitor": monitor(rng)}) + "\n")
+        analysis(rng)
+        shutil.copytree(scratch, folder)
+    (folder.parents[1] / "signatures.json").write_text(json.dumps(signatures(), indent=1) + "\n")
