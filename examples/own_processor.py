@@ -34,7 +34,7 @@ class Analysis(processor.ProcessorABC):
         return accumulator
 
 
-def main(folder: Path, toys: int = 1000) -> hepgof.Result:
+def main(folder: Path, toys: int = 1000, max_significance: float = 6) -> hepgof.Result:
     fileset = {
         name: [str(path) for path in folder.glob(f"{name}*.root")] for name in ("data", "drell_yan", "top")
     }
@@ -43,7 +43,10 @@ def main(folder: Path, toys: int = 1000) -> hepgof.Result:
     reference = found.reference(
         {"drell_yan": 24, "top": 2}, luminosity=100, nuisances=[hepgof.Nuisance("luminosity", norm=0.025)]
     )
-    return hepgof.goodness_of_fit(found.data("data"), reference, hepgof.KernelNPLM(), toys=toys, rng=0)
+    data, method = found.data("data"), hepgof.KernelNPLM()
+    return hepgof.goodness_of_fit(
+        data, reference, method, toys=toys, rng=0, max_significance=max_significance
+    )
 
 
 if __name__ == "__main__":

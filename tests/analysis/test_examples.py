@@ -39,7 +39,8 @@ def test_the_demo_finds_its_signal(tmp_path, cli):
 
 
 def test_the_ways_in(tmp_path, study):
-    found = script("examples/own_processor.py")["main"](write_demo(tmp_path / "demo").parent / "ntuples", 50)
+    ntuples = write_demo(tmp_path / "demo").parent / "ntuples"
+    found = script("examples/own_processor.py")["main"](ntuples, 50, max_significance=3.2)
     assert found.significance > 3
     assert all(result.pvalue > 0.02 for result in script("examples/plain_arrays.py")["main"](100))
     with ThreadPoolExecutor(1) as pool:
