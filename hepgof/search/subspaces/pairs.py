@@ -14,7 +14,9 @@ from hepgof.types import Array
 
 NEVER = 1e30  # a cost that rules a window out
 _LARGEST_START = 1 / 8  # of the events
-_SMALL_START = 1 / 200  # the same; a smaller one is hardly quicker to follow
+_SMALL_START = (
+    1 / 32
+)  # the same; smaller ones gain no precedence, or the far tails' noise would take every place
 _DEFICIT = 2 * np.log(4)  # its cost: an excess is taken to be four times as likely
 _FLOOR = 0.2  # events, added to each variance, so that the faint edge of a window finds nothing
 

@@ -23,8 +23,9 @@ from hepgof.search.words import counted
 from hepgof.types import Array
 
 _FINE = 400  # expected events, from which the narrow windows of two features hold up to ten
-_STARTS = 24  # and one more for every 16 pairs
-_BYTES = 160  # that a toy takes for each point, where the starts are at their largest
+_FEWEST_STARTS, _MOST_STARTS = 24, 64  # between them, two for every three pairs
+_MOST_WORK = 150_000_000  # starts times points times axes: a limit on cost, of about 70 ms a toy on one core
+_BYTES = 7  # that a toy takes for each point and start, where those are at their largest
 _MOST_PAIRS = 256  # a limit on cost
 _MOST_ENTRIES = 2**27  # points times pairs, at four bytes each
 _TOYS_IN_CACHE = 16  # whose two terms at one point fill two cache lines
@@ -72,7 +73,8 @@ class Subspaces(Statistic, DropsCaches):
         self.batch_size, self.device = points.batch_size, points.device_name
         self.channels = ("SubspaceScan in two features", "SubspaceScan in more features")[: 1 + deep]
         self.pairs = some_pairs(len(axes), min(_MOST_PAIRS, max(_MOST_ENTRIES // len(points), len(axes), 1)))
-        self.starts = deep * min(_STARTS + len(self.pairs) // 16, 8 * len(self.pairs))
+        wanted = min(2 * len(self.pairs) // 3, _MOST_STARTS, _MOST_WORK // (len(points) * max(len(axes), 1)))
+        self.starts = deep * max(wanted, _FEWEST_STARTS)
         squares, yields = points.view.weight_sums()
         self.data_share = (1 + 2 * min(squares.sum() / yields.sum(), 1)) / 3
 
@@ -121,9 +123,14 @@ class Subspaces(Statistic, DropsCaches):
         observed, expected = (float(part[0]) for part in view.sums(batch, holds))
         confining = [(axis, self.windows.core(k)) for axis, k in factors if k != self._pairs.whole]
         used = sorted({view.features[j] for axis, _ in confining for j in self.axes.features(axis)})
+        ranges = view.ranges(product.holds, used)
+        for axis, ends in confining:  # few set-aside events lie inside, so a plain feature takes its edges
+            if len(own := self.axes.features(axis)) == 1:
+                scores = self.axes.scores
+                ranges[names[own[0]]] = tuple(np.interp(ends, scores.scores[own[0]], scores.knots[own[0]]))
         details = {
             "found": counted([self.axes.words(*factor, names) for factor in confining], observed, expected),
-            "ranges": view.ranges(product.holds, used),
+            "ranges": ranges,
             "observed": round(observed),
             "expected": expected,
         }
@@ -134,7 +141,12 @@ class Subspaces(Statistic, DropsCaches):
     def _step(self) -> int:
         """How many toys are searched at once."""
         points, cells = self.points, len(self.pairs) * self.windows.bins**2
-        room = max(1, WORKSPACE * batch_factor(points.device) // (_BYTES * len(points) + 24 * cells))
+        room = max(
+            1,
+            WORKSPACE
+            * batch_factor(points.device)
+            // (_BYTES * max(self.starts, 8) * len(points) + 24 * cells),
+        )
         return room if points.on_gpu else min(room, max(_TOYS_IN_CACHE, 2**21 // (len(points) + cells)))
 
     @cached_property
