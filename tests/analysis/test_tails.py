@@ -1,7 +1,6 @@
 """Far tails from the commands: what is shown first, what an interrupt keeps, and what a rerun repeats."""
 
 import json
-import signal
 from contextlib import contextmanager
 
 import pytest
@@ -42,7 +41,7 @@ def test_an_interrupt_writes_the_bound_and_a_rerun_finishes(study, config):
         def progress(done, total):
             if title == "Following the tail" and done >= 22:
                 assert stored(study)["pvalue"] == 1 / 41
-                signal.raise_signal(signal.SIGINT)
+                raise KeyboardInterrupt
 
         yield progress
 
