@@ -20,7 +20,7 @@ for module in pkgutil.walk_packages(hepgof.__path__, "hepgof."):
 rng = np.random.default_rng(0)
 data, simulation = rng.normal(1, size=200), rng.normal(size=2000)
 result = hepgof.goodness_of_fit(data, simulation, hepgof.KolmogorovSmirnov(), toys=19, rng=0)
-print(hepgof.__file__, result.pvalue, style.png(plots.null_distribution(result))[1:4].decode())
+print(hepgof.__file__, round(result.significance), style.png(plots.null_distribution(result))[1:4].decode())
 """
 LOOP = """
 import os, resource
@@ -58,7 +58,7 @@ def test_no_cache_can_be_written(tmp_path):
         init.with_name("__pycache__").touch()
     (tmp_path / "home").touch()
     (tmp_path / "script.py").write_text(USE)
-    assert output_of(tmp_path, HOME=str(tmp_path / "home")) == [str(package / "__init__.py"), "0.05", "PNG"]
+    assert output_of(tmp_path, HOME=str(tmp_path / "home")) == [str(package / "__init__.py"), "6", "PNG"]
 
 
 def test_a_loop_is_cached_where_there_is_room_and_runs_where_there_is_none(tmp_path):
