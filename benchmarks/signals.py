@@ -1,4 +1,4 @@
-"""The signals on which searches are compared. Those `held_out` were first run on the final default."""
+"""The signals on which searches are compared. Those `held_out` had no part in the newer families."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
