@@ -25,9 +25,10 @@ from hepgof.types import Array
 _FINE = 400  # expected events, from which the narrow windows of two features hold up to ten
 _FEWEST_STARTS, _MOST_STARTS = 24, 64  # between them, two for every three pairs
 _MOST_WORK = 150_000_000  # starts times points times axes: a limit on cost, of about 70 ms a toy on one core
+_LAST_STARTS = 6  # which that limit leaves in any case
 _BYTES = 7  # that a toy takes for each point and start, where those are at their largest
 _MOST_PAIRS = 256  # a limit on cost
-_MOST_ENTRIES = 2**27  # points times pairs, at four bytes each
+_MOST_ENTRIES = 2**26  # points times pairs: a limit on cost, of about 70 ms a toy on one core
 _TOYS_IN_CACHE = 16  # whose two terms at one point fill two cache lines
 
 
@@ -37,7 +38,7 @@ class SubspaceScan(Search):
 
     One channel tries every product of two windows in every pair of features. The other narrows the best few
     dozen of those in a third feature and a fourth. The whole search is repeated in each toy, so its trials
-    factor is exact. Beyond 23 features it takes 256 of the pairs.
+    factor is exact. It takes at most 256 pairs, and fewer beyond 260,000 simulated events.
 
     A window k(x) scores R² / V. R = Σ k (data - prediction) at the fitted nuisances, and V is its variance
     with the reference's own error. In two features, 2 log n is taken off, where n counts the windows of that
@@ -73,8 +74,8 @@ class Subspaces(Statistic, DropsCaches):
         self.batch_size, self.device = points.batch_size, points.device_name
         self.channels = ("SubspaceScan in two features", "SubspaceScan in more features")[: 1 + deep]
         self.pairs = some_pairs(len(axes), min(_MOST_PAIRS, max(_MOST_ENTRIES // len(points), len(axes), 1)))
-        wanted = min(2 * len(self.pairs) // 3, _MOST_STARTS, _MOST_WORK // (len(points) * max(len(axes), 1)))
-        self.starts = deep * max(wanted, _FEWEST_STARTS)
+        wanted = min(max(2 * len(self.pairs) // 3, _FEWEST_STARTS), _MOST_STARTS)
+        self.starts = deep * min(wanted, max(_MOST_WORK // (len(points) * max(len(axes), 1)), _LAST_STARTS))
         squares, yields = points.view.weight_sums()
         self.data_share = (1 + 2 * min(squares.sum() / yields.sum(), 1)) / 3
 
