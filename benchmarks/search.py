@@ -56,7 +56,8 @@ def measure(row, toys):
     )  # imports
     run, marks = ROWS[row](), []
     start = time.perf_counter()
-    run(toys=toys, progress=lambda done, _: marks.append((done, time.perf_counter())))
+    run(toys=toys, progress=lambda done, total: marks.append((total, done, time.perf_counter())))
+    marks = [mark[1:] for mark in marks if mark[0] == toys]  # the others are the set-up's
     seconds, memory = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     (first, begun), (last, ended) = marks[0], marks[-1]
     each = f"{1000 * (ended - begun) / (last - first):.1f} ms" if last > first else ""

@@ -25,8 +25,7 @@ def search_methods(reference: Reference) -> tuple[Method, ...]:
 
     several = (FeatureNPLM(), SubspaceScan(), Correlations()) if reference.dimension > 1 else ()
     fine = (FineNPLM(),) if 1 < reference.dimension <= _FEW_FEATURES else ()
-    regions = reference.source.values() if reference.kind == "regions" else [reference]
-    named = [bool(region.objects) for region in regions]
+    named = reference.has_objects
     objects = (ObjectScan(optional=not all(named)),) if any(named) else ()
     return KernelNPLM(), LocalScan(), TailScan(), *several, *fine, *objects
 

@@ -189,6 +189,12 @@ class Reference:
         labels = (self.source if isinstance(self.source, Sample) else self.source[0].events).labels
         return len(set(labels) - set(self.split_by))
 
+    @property
+    def has_objects(self) -> tuple[bool, ...]:
+        """Whether objects are named: in each region of a mapping, or else in the whole."""
+        regions = self.source.values() if self.kind == "regions" else [self]
+        return tuple(bool(region.objects) for region in regions)
+
     @cached_property
     def learned(self) -> dict[str, Any]:
         """What set-ups have learned from the varied samples. A calibration's file keeps it."""

@@ -128,7 +128,8 @@ class Subspaces(Statistic, DropsCaches):
         for axis, ends in confining:  # few set-aside events lie inside, so a plain feature takes its edges
             if len(own := self.axes.features(axis)) == 1:
                 scores = self.axes.scores
-                ranges[names[own[0]]] = tuple(np.interp(ends, scores.scores[own[0]], scores.knots[own[0]]))
+                low, high = np.interp(ends, scores.scores[own[0]], scores.knots[own[0]])
+                ranges[names[own[0]]] = low, high
         details = {
             "found": counted([self.axes.words(*factor, names) for factor in confining], observed, expected),
             "ranges": ranges,
