@@ -39,12 +39,21 @@ def two_arrays(size):
     return partial(hepgof.goodness_of_fit, data, simulation, rng=1)
 
 
+def generated(count, features):
+    """Correlated features, of which every other one has a long tail."""
+    rng = np.random.default_rng(0)
+    events = rng.normal(size=(count, features)) + 0.5 * rng.normal(size=(count, 1))
+    events[:, ::2] = np.exp(0.6 * events[:, ::2])
+    return events
+
+
 ROWS = {
     "1D": lambda: paper(np.random.default_rng(0).exponential(size=202_000), 2000),
     "5D": lambda: nuisances(0),
     "5D-20-nuisances": lambda: nuisances(20),
     "8D": lambda: paper(sources.standin("susy"), 100_000),
     "21D": lambda: paper(sources.standin("higgs"), 100_000),
+    "21D-generated": lambda: paper(generated(600_000, 21), 100_000),
     "arrays-10k": lambda: two_arrays(10_000),
     "arrays-100k": lambda: two_arrays(100_000),
 }
