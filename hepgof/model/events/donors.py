@@ -7,6 +7,7 @@ nothing else explains can be its own.
 """
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from scipy.optimize import brentq
@@ -21,6 +22,8 @@ from hepgof.types import Array
 _SWEEPS = 3  # the first has the simulation alone; the others' number is a choice
 _UNSEEN = 1  # event of each group that could be anywhere: the mean, under a flat prior, where none is seen
 _THIN = 30  # events, which give a group's yield to 1 / √30, or 18%
+_END, _AT_END = 0.01, 5  # the share of the events, or their number if more, that is a feature's end
+_MOST_GROWTH = 100.0  # an event this much heavier is data in nearly every toy already
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +46,27 @@ def draw_donors(pool: Pool, data: Array) -> Donors:
         if groups.scattered[members := np.flatnonzero(groups.group == g)][0] or not groups.group.any():
             own, shares = groups.group[rows] == g, (yields * groups.counts)[members]
             rows[own] = rng.choice(members, own.sum(), p=shares / shares.sum())
-    return Donors(groups.rows[rows], groups.factors[rows])
+    return _continued(pool, groups, data, Donors(groups.rows[rows], groups.factors[rows]))
+
+
+def _continued(pool: Pool, groups: Groups, data: Array, donors: Donors) -> Donors:
+    """These donors, with heavier ones for the data beyond an end of a feature towards which weights rise.
+
+    Under a Pareto tail of the shape k, the share u of the yield beyond the largest weight has more than
+    u^(-k / (1 - k)) times that weight. A data event's rank from the far end gives its u.
+    """
+    rows, factors, sizes = donors.rows.copy(), donors.factors.copy(), np.abs(pool.weights)
+    for heaviest, shape in groups.tails:
+        for j, sign in product(range(data.shape[1]), (1, -1)):
+            simulated, observed = sign * pool.x[:, j], sign * data[:, j]
+            if (simulated >= np.median(simulated[heaviest])).sum() > max(_END * len(simulated), _AT_END):
+                continue
+            beyond = np.argsort(-observed, kind="stable")[: (observed > simulated.max()).sum()]
+            growth = ((np.arange(len(beyond)) + 0.5) / max(len(beyond), 1)) ** (shape / (shape - 1))
+            growth = np.minimum(growth, _MOST_GROWTH)
+            heavier = growth * sizes[heaviest[0]] > factors[beyond] * sizes[rows[beyond]]
+            rows[beyond[heavier]], factors[beyond[heavier]] = heaviest[0], growth[heavier]
+    return Donors(rows, factors)
 
 
 def _placed(pool: Pool, groups: Groups, yields: Array, data: Array, rng: np.random.Generator) -> Array:

@@ -4,7 +4,7 @@ Processes are such groups. So are the parts of one whose weights lie far apart, 
 and the sizes of weights that change with the features. Weights that only scatter at random make no groups.
 """
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 from scipy import special
@@ -32,6 +32,8 @@ class Groups:
     counts: Array
     group: Array  # from 0 up
     scattered: Array  # whether the row's weight says nothing of its place within its group
+    _: KW_ONLY
+    tails: list[tuple[Array, float]]  # where weights follow the features: the heaviest rows, and their shape
 
     @classmethod
     def of(cls, pool: Pool) -> "Groups":
@@ -39,16 +41,22 @@ class Groups:
         usable = np.flatnonzero(pool.yields > 0)
         noise = np.bincount(pool.process[usable], pool.weights[usable] ** 2)
         process = np.minimum(np.argsort(np.argsort(-noise))[pool.process[usable]], _MOST_PROCESSES)
-        parts, first = [], 0
+        parts, tails, first = [], [], 0
         for rows in (part for p in np.unique(process) for part in _samples(pool, usable[process == p])):
             scattered = not _follows_features(pool.x, np.abs(pool.weights), rows)
+            if (
+                not scattered
+            ):  # ten weights give the lowest shape just where the simulation ends early by chance
+                top, shape = _tail(pool, rows, int(np.clip(len(rows) // 10, _HEAVIEST, _HEAVIEST**2)))
+                tails.append((top[:_STAND_INS], shape))
             rows, factors, counts = _with_unseen(pool, rows)
             group = (
                 np.zeros(len(rows), np.intp) if scattered else _sizes(np.abs(pool.weights[rows]) * factors)
             )
             parts.append((rows, factors, counts, first + group, np.full(len(rows), scattered)))
             first += int(group.max()) + 1
-        return cls(*(np.concatenate(part) for part in zip(*parts, strict=True)))
+        columns = (np.concatenate(part) for part in zip(*parts, strict=True))
+        return cls(*columns, tails=tails)
 
 
 def _samples(pool: Pool, rows: Array) -> list[Array]:
@@ -79,16 +87,22 @@ def _follows_features(x: Array, sizes: Array, rows: Array) -> bool:
     return False
 
 
+def _tail(pool: Pool, rows: Array, heaviest: int) -> tuple[Array, float]:
+    """The heaviest rows in order, and Hill's estimate from them of the shape k of a Pareto tail."""
+    count = min(heaviest + 1, len(rows))
+    top = rows[np.argpartition(-np.abs(pool.weights[rows]), np.arange(count))[:count]]
+    sizes = np.abs(pool.weights[top])
+    return top, min(float(np.log(sizes[:-1] / sizes[-1]).mean()), 0.75) if count >= _STAND_INS else 0.0
+
+
 def _with_unseen(pool: Pool, rows: Array) -> tuple[Array, Array, Array]:
     """These rows, then stand-ins for the weights beyond their largest: rows, factors and counts of events.
 
-    Under a Pareto tail of the shape k, which is Hill's estimate from the heaviest events, those weights hold
-    k / (1 - k) times the yield of the largest. They are put where the heaviest are.
+    Under a Pareto tail of the shape k, those weights hold k / (1 - k) times the yield of the largest. They
+    are put where the heaviest are.
     """
-    ones, count = np.ones(len(rows)), min(_HEAVIEST + 1, len(rows))
-    top = rows[np.argpartition(-np.abs(pool.weights[rows]), np.arange(count))[:count]]
-    sizes = np.abs(pool.weights[top])
-    shape = min(float(np.log(sizes[:-1] / sizes[-1]).mean()), 0.75) if count >= _STAND_INS else 0.0
+    top, shape = _tail(pool, rows, _HEAVIEST)
+    ones, sizes = np.ones(len(rows)), np.abs(pool.weights[top])
     if shape < 0.3:  # its share of the variance, which is finite up to k = 1/2, is then slight
         return rows, ones, ones
     counts = np.full(_STAND_INS, shape / (1 - shape) / _BEYOND / _STAND_INS)
