@@ -18,7 +18,7 @@ lint: $(VENV)/.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# About 80 minutes of one core.
+# About 40 minutes of one core.
 studies: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.false_alarms
 
