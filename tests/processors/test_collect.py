@@ -59,7 +59,8 @@ def test_data_and_reference(study):
     reference = found.reference({"mc": 0.03}, luminosity=1e4, nuisances=[hepgof.Nuisance("lumi", norm=0.02)])
     weights = study.weight * study.sf * 300 / study.weight.sum()
     simulation = read_simulation(reference)
-    np.testing.assert_allclose(simulation.weights[simulation.sample.ids.argsort()], weights[study.passing])
+    ours = sorted(zip(simulation.sample.values[:, 0], simulation.weights, strict=True))
+    np.testing.assert_allclose(ours, sorted(zip(study.x[study.passing], weights[study.passing], strict=True)))
     _, scale, sf = reference.nuisances
     assert len(scale.up["mc"]) == (study.x > 0.025).sum()
     assert np.isin(reference.source[0].events.ids, scale.up["mc"].ids).all()
