@@ -4,6 +4,9 @@ VENV ?= .venv
 PINS ?=
 BIN := $(VENV)/bin
 
+# Modules are compiled on their first import, not by pip. Without a cache, every process would do it again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint studies
 
 demo: $(VENV)/.installed
