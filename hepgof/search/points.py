@@ -339,6 +339,10 @@ class PointFit:
             hessian = chain.T @ gram @ chain if len(gram) > size else gram
             hessian[: self.rank, : self.rank] += self.penalty * np.eye(self.rank)
             hessian[self.rank :, self.rank :] += view.precision
+            # Two parameters can have one effect, as a free rate in a test of the shape. The curvature
+            # between them is then float32's rounding, and a step by its inverse runs away.
+            nuisances = np.arange(self.rank, size)
+            hessian[nuisances, nuisances] *= 1 + 1e-5
             self.guess = at.tobytes(), tensor(invert(hessian), points.device)
         return self.guess[1]
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.false_alarms import analysis_of, summary, trial
+from benchmarks.false_alarms import analysis_of, result_of, summary, trial
 
 
 @pytest.mark.parametrize(
@@ -38,3 +38,10 @@ def test_the_simulation_predicts_the_data():
         weights = np.bincount(events.ids[passing], events.weights[passing])
         pulls.append((count - weights.sum()) / np.sqrt(count + weights @ weights))
     assert stats.kstest(pulls, "norm").pvalue > 0.001
+
+
+def test_a_free_rate_in_a_test_of_the_shape_is_no_discovery():
+    """This analysis has two parameters for one normalisation, between which the fit can run away."""
+    result = result_of(7006, 61, toys=19)
+    assert result.by_method["KernelNPLM"].statistic < 200
+    assert result.pvalue > 0.05
